@@ -1,0 +1,148 @@
+// Orders boxes for NMS: by score, into groups by label, and within a group along a space-filling curve.
+#include <cmath>
+#include <cstring>
+#include <memory>
+#include <utility>
+
+#include "cpu/backend.h"
+#include "cpu/runtime.h"
+
+namespace rotloss::cpu {
+namespace {
+
+using Key = std::uint64_t;
+
+struct Item {
+  Key key;
+  Index index;
+};
+
+// Uninitialised storage.
+template <class T>
+std::unique_ptr<T[]> allocate(Index count) {
+  return std::unique_ptr<T[]>(new T[count]);
+}
+
+Key bits_of(double x) {
+  Key bits;
+  std::memcpy(&bits, &x, sizeof bits);
+  return bits;
+}
+
+// A stable radix sort that skips the bits which all keys share. std::stable_sort would take most of NMS's time.
+void sort(Item* items, Item* spare, Index count) {
+  if (count < 64) {
+    for (Item* next = items; next < items + count; ++next) {
+      std::rotate(std::upper_bound(items, next, *next, [](Item a, Item b) { return a.key < b.key; }), next, next + 1);
+    }
+    return;
+  }
+  Key varying = 0;
+  for (Index i = 0; i < count; ++i) varying |= items[i].key ^ items[0].key;
+  const int width = count < 4096 ? 8 : 11;
+  const Key digit = (Key{1} << width) - 1;
+  Item *from = items, *to = spare;
+  for (int shift = 0; shift < 64 && varying >> shift; shift += width) {
+    while (!(varying >> shift & 1)) ++shift;
+    Index offsets[2048];
+    std::fill_n(offsets, digit + 1, 0);
+    for (Index i = 0; i < count; ++i) ++offsets[from[i].key >> shift & digit];
+    Index total = 0;
+    for (Key d = 0; d <= digit; ++d) total += std::exchange(offsets[d], total);
+    for (Index i = 0; i < count; ++i) to[offsets[from[i].key >> shift & digit]++] = from[i];
+    std::swap(from, to);
+  }
+  if (from != items) std::copy_n(from, count, items);
+}
+
+// Ascending keys are descending scores.
+Key score_key(double score) {
+  const Key bits = bits_of(score + 0.0), sign = Key{1} << 63;  // adding 0 turns -0 into 0
+  return bits & sign ? bits : sign - bits;
+}
+
+// The low 27 bits of a cell number, on every other bit.
+Key spread(double position) {
+  Key x = static_cast<Key>(static_cast<Index>(std::clamp(position, -1e18, 1e18))) & 0x7FFFFFF;
+  x = (x | x << 16) & 0x0000FFFF0000FFFF;
+  x = (x | x << 8) & 0x00FF00FF00FF00FF;
+  x = (x | x << 4) & 0x0F0F0F0F0F0F0F0F;
+  x = (x | x << 2) & 0x3333333333333333;
+  return (x | x << 1) & 0x5555555555555555;
+}
+
+// A size class, so that huge boxes do not swell the bounds of small ones, then the Morton code of the centre in cells
+// of that class. Cells need no scene extent, so an outlier costs nothing. The key affects speed, never the result.
+template <class T>
+Key place_key(const T* box) {
+  const double longest = std::clamp<double>(std::max(std::abs(box[2]), std::abs(box[3])), 1e-300, 1e300);
+  const Key size_class = (bits_of(longest) >> 52) / 4;
+  const Key per_cell_bits = (2045 - 4 * size_class) << 52;
+  double per_cell;
+  std::memcpy(&per_cell, &per_cell_bits, sizeof per_cell);
+  return size_class << 54 | spread(box[0] * per_cell) << 1 | spread(box[1] * per_cell);
+}
+
+}  // namespace
+
+template <class T>
+Index run(const NmsJob<T>& job, const double* scores, Index* keep, int threads) {
+  const auto items = allocate<Item>(job.rows), spare = allocate<Item>(job.rows);
+  Index count = 0;
+  for (Index row = 0; row < job.rows; ++row) {
+    const T* b = job.boxes + 5 * row;
+    const bool finite = b[0] * 0 + b[1] * 0 + b[2] * 0 + b[3] * 0 + b[4] * 0 == 0;
+    if (finite && !std::isnan(scores[row])) items[count++] = {score_key(scores[row]), row};
+  }
+  sort(items.get(), spare.get(), count);
+  for (Index i = 0; i < count; ++i) keep[i] = items[i].index;
+  if (job.labels) {
+    for (Index i = 0; i < count; ++i) items[i].key = job.labels[items[i].index];
+    sort(items.get(), spare.get(), count);
+  }
+
+  // A box alone in its label stays. The other groups get their shares of the storage.
+  struct Share {
+    Range items;
+    Index leaf, node;
+  };
+  std::vector<Share> shares;
+  std::vector<char> kept(job.rows);
+  Index leaf_count = 0, node_count = 0;
+  for (Index begin = 0, end = 0; begin < count; begin = end) {
+    while (end < count && (!job.labels || items[end].key == items[begin].key)) ++end;
+    if (end - begin == 1) {
+      kept[items[begin].index] = 1;
+      continue;
+    }
+    shares.push_back({{begin, end}, leaf_count, node_count});
+    leaf_count += pieces(end - begin, kFanOut);
+    for (Index n = pieces(end - begin, kFanOut); n > 1;) node_count += n = pieces(n, kFanOut);
+  }
+  const auto leaves = allocate<NmsLeaf<T>>(leaf_count);
+  const auto nodes = allocate<NmsNode<T>>(node_count);
+  const auto live = allocate<std::uint16_t>(leaf_count + node_count);
+  const auto rows = allocate<Index>(count), slots = allocate<Index>(count);
+
+  const auto kernel = kernels<T>().nms;
+  parallel_for(static_cast<Index>(shares.size()), 1, count < 1024 ? 1 : threads, [&](Index g) {
+    const Share& share = shares[g];
+    const Index begin = share.items.begin, size = share.items.end - begin;
+    Item* group = &items[begin];
+    Index *group_rows = &rows[begin], *group_slots = &slots[begin];
+    for (Index rank = 0; rank < size; ++rank) {
+      group_slots[rank] = group[rank].index;  // the row, until the slot is known
+      group[rank] = {place_key(job.boxes + 5 * group[rank].index), rank};
+    }
+    sort(group, &spare[begin], size);
+    for (Index slot = 0; slot < size; ++slot) group_rows[slot] = std::exchange(group_slots[group[slot].index], slot);
+    kernel({&job, size, group_rows, group_slots, &leaves[share.leaf], nodes.get() + share.node,
+            &live[share.leaf + share.node], kept.data()});
+  });
+  return std::remove_if(keep, keep + count, [&](Index row) { return !kept[row]; }) - keep;
+}
+
+template Index run(const NmsJob<float>&, const double*, Index*, int);
+template Index run(const NmsJob<double>&, const double*, Index*, int);
+
+}  // namespace rotloss::cpu

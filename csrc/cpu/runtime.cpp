@@ -1,0 +1,76 @@
+#include "cpu/runtime.h"
+
+#include <atomic>
+#include <stdexcept>
+
+#include "cpu/backend.h"
+
+#ifndef _WIN32
+#include <pthread.h>
+#endif
+
+// The build defines ROTLOSS_HAS_<name> for each instruction set that it compiles.
+// clang-format off
+namespace rotloss::avx512 { extern const cpu::InstructionSet instruction_set; }
+namespace rotloss::avx2 { extern const cpu::InstructionSet instruction_set; }
+namespace rotloss::sse2 { extern const cpu::InstructionSet instruction_set; }
+namespace rotloss::neon { extern const cpu::InstructionSet instruction_set; }
+namespace rotloss::scalar { extern const cpu::InstructionSet instruction_set; }
+// clang-format on
+
+namespace rotloss::cpu {
+namespace {
+
+std::vector<const InstructionSet*> find_runnable() {
+  std::vector<const InstructionSet*> sets;
+#ifdef ROTLOSS_HAS_sse2
+  __builtin_cpu_init();
+  const bool has_avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
+  if (has_avx2 && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq")) {
+    sets.push_back(&avx512::instruction_set);
+  }
+  if (has_avx2) sets.push_back(&avx2::instruction_set);
+  sets.push_back(&sse2::instruction_set);
+#endif
+#ifdef ROTLOSS_HAS_neon
+  sets.push_back(&neon::instruction_set);
+#endif
+  sets.push_back(&scalar::instruction_set);
+  return sets;
+}
+
+const std::vector<const InstructionSet*> runnable = find_runnable();
+std::atomic<const InstructionSet*> active{runnable.front()};
+
+bool forked = false;
+#ifndef _WIN32
+[[maybe_unused]] const int fork_handler = pthread_atfork(nullptr, nullptr, [] { forked = true; });
+#endif
+
+}  // namespace
+
+const InstructionSet& active_set() { return *active; }
+
+bool is_forked_child() { return forked; }
+
+std::vector<std::string> instruction_sets() {
+  std::vector<std::string> names;
+  for (const auto* set : runnable) names.emplace_back(set->name);
+  return names;
+}
+
+std::string instruction_set() { return active_set().name; }
+
+void use_instruction_set(const std::string& name) {
+  std::string known;
+  for (const auto* set : runnable) {
+    if (name == set->name) {
+      active = set;
+      return;
+    }
+    known += std::string(known.empty() ? "" : ", ") + set->name;
+  }
+  throw std::invalid_argument("the instruction set must be one of " + known + " on this processor, got '" + name + "'");
+}
+
+}  // namespace rotloss::cpu

@@ -1,0 +1,90 @@
+// A box's inscribed ellipse in polar form (BWP-Det, equation 9, with the squares that the paper drops):
+//
+//   1 / rho^2 = (cos(theta - angle) / r1)^2 + (sin(theta - angle) / r2)^2
+#pragma once
+
+#include "geometry/pair.h"
+
+namespace rotloss::ROTLOSS_ISA {
+
+// The two terms above before squaring.
+template <class V>
+struct Ray {
+  V along, across;
+
+  ROTLOSS_INLINE V inverse_square_radius() const { return fma(along, along, across * across); }
+};
+
+// Sums of weight * along^2, weight * across^2 and weight * along * across, which the derivatives of rho are made of.
+template <class V>
+struct Moments {
+  V along = 0, across = 0, mixed = 0;
+
+  ROTLOSS_INLINE void add(V weight, const Ray<V>& ray) {
+    const V weighted = weight * ray.along;
+    along = fma(weighted, ray.along, along);
+    across = fma(weight * ray.across, ray.across, across);
+    mixed = fma(weighted, ray.across, mixed);
+  }
+  ROTLOSS_INLINE void add(V weight, const Moments& more) {
+    along = fma(weight, more.along, along);
+    across = fma(weight, more.across, across);
+    mixed = fma(weight, more.mixed, mixed);
+  }
+};
+
+template <class V>
+struct Ellipse {
+  V per_r1, per_r2;
+  Direction<V> axis;
+
+  // The same ellipse with angles counted from `origin`.
+  ROTLOSS_INLINE Ellipse seen_from(Direction<V> origin) const {
+    return {per_r1,
+            per_r2,
+            {fma(axis.cos, origin.cos, axis.sin * origin.sin), fma(axis.sin, origin.cos, -axis.cos * origin.sin)}};
+  }
+
+  ROTLOSS_INLINE Ray<V> ray(Direction<V> theta) const {
+    return {fma(axis.cos * per_r1, theta.cos, axis.sin * per_r1 * theta.sin),
+            fma(axis.cos * per_r2, theta.sin, -axis.sin * per_r2 * theta.cos)};
+  }
+
+  // The derivatives of -1 / (2 rho^2), summed with the weights that went into the moments.
+  ROTLOSS_INLINE V by_r1(const Moments<V>& sums) const { return sums.along * per_r1; }
+  ROTLOSS_INLINE V by_r2(const Moments<V>& sums) const { return sums.across * per_r2; }
+  ROTLOSS_INLINE V by_angle(const Moments<V>& sums) const { return sums.mixed * (per_r2 / per_r1 - per_r1 / per_r2); }
+};
+
+// The polar discretizer for one box.
+template <class V>
+struct PolarBox {
+  Ellipse<V> ellipse;  // with its longer half side as the unit
+  V unit;              // NaN if the box is not finite
+  V w_slope, h_slope;
+
+  static ROTLOSS_INLINE PolarBox of(const Box<V>& box) {
+    const V longest = max(max(abs(box.w), abs(box.h)), V(kSmallestUnit));
+    const V r1 = abs(box.w) / longest, r2 = abs(box.h) / longest;
+    return {{1 / max(r1, V(kThinnest)), 1 / max(r2, V(kThinnest)), direction(tame_angle(box.angle))},
+            only(r1 + r2 > 0, longest * 0.5) + poison(box),
+            only(r1 > kThinnest, flip(V(0.5), box.w)),
+            only(r2 > kThinnest, flip(V(0.5), box.h))};
+  }
+
+  ROTLOSS_INLINE V radius(Direction<V> theta) const { return unit / sqrt(ellipse.ray(theta).inverse_square_radius()); }
+
+  ROTLOSS_INLINE void accumulate(Moments<V>& sums, Direction<V> theta, V upstream) const {
+    const Ray<V> ray = ellipse.ray(theta);
+    const V q = ray.inverse_square_radius();
+    sums.add(upstream / (q * sqrt(q)), ray);
+  }
+
+  ROTLOSS_INLINE Box<V> gradient(const Moments<V>& sums) const {
+    const V zero = unit * 0;
+    return {zero, zero, ellipse.by_r1(sums) * w_slope + zero, ellipse.by_r2(sums) * h_slope + zero,
+            ellipse.by_angle(sums) * unit};
+  }
+};
+
+}  // namespace rotloss::ROTLOSS_ISA

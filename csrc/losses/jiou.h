@@ -1,0 +1,130 @@
+// JIoU: the IoU of the two inscribed ellipses laid on one centre (BWP-Det, equations 11 and 12), and a centre term.
+// Options: center_weight, whether to return exp(-loss), and the number of samples.
+#pragma once
+
+#include "geometry/ellipse.h"
+#include "geometry/gaussian.h"
+
+namespace rotloss::ROTLOSS_ISA {
+
+// hypot(-ln J, center_weight * 4/pi * d), where d^2 = 2 * squared_separation.
+template <class V, unsigned Wrt, class Ratio, class T>
+ROTLOSS_INLINE auto jiou_from_ratio(const Pair<V, Wrt>& q, const Ratio& ratio, const T* options) {
+  const V lowest = kThinnest * kThinnest, j = only(!q.empty, min(ratio.value, V(1)));
+  const V log_j = log(max(j, lowest));
+  const auto shape = chain(log_j * log_j, only(j > lowest, (log_j + log_j) / j), ratio);
+  const auto loss = sqrt(shape + squared_separation(q) * (square(V(options[0])) * (32 / (kPi * kPi))));
+  if (options[1] == 0) return loss;
+  const V score = only(!q.empty, exponential(-loss.value).exp);
+  return chain(score, -score, loss);
+}
+
+// The limit of infinitely many samples. Mapping the target to the unit circle turns the prediction into an ellipse
+// with half axes major >= minor, whose intersection with the circle is four sectors.
+struct Jiou {
+  static constexpr bool kWiden = true;
+
+  template <class V, unsigned Wrt, class T>
+  static ROTLOSS_INLINE auto value(const Pair<V, Wrt>& q, const T* options) {
+    const V c = q.c.value, s = q.s.value;
+    // The map is [[c a, -s b], [s e, c d]].
+    const V a = q.p1.value / q.t1.value, b = q.p2.value / q.t1.value;
+    const V e = q.p1.value / q.t2.value, d = q.p2.value / q.t2.value;
+    const V c_plus = c * (a + d), c_minus = c * (a - d), s_plus = s * (e + b), s_minus = s * (e - b);
+    const V sum = sqrt(fma(c_plus, c_plus, s_plus * s_plus)), spread = sqrt(fma(c_minus, c_minus, s_minus * s_minus));
+    const V det = a * d, major = (sum + spread) * 0.5, minor = det / major;
+    const V u2 = max((major - 1) * (major + 1), V(0)), v2 = max((1 - minor) * (1 + minor), V(0));
+    const V u = sqrt(u2), v = sqrt(v2);
+    // Half of each area: the circle's is pi/2.
+    const V sector = det * first_quadrant_angle(v, u);
+    const V shared = first_quadrant_angle(minor * u, major * v) + sector;
+    const V total = (1 + det) * (kPi / 2), whole = total - shared;
+
+    // d shared = sector d(ln det) - det u v / (u^2 + v^2) d(ln(major / minor)). Unlike the derivative through u and v,
+    // this stays finite where they vanish.
+    const V j = shared / whole, per_whole = 1 / whole;
+    const V by_det = (sector * (1 + j) - j * det * (kPi / 2)) * per_whole;
+    const V by_shape =
+        -(det * per_whole) * (1 + j) * (u * v * reciprocal_or_zero(u2 + v2)) * reciprocal_or_zero(sum * spread);
+    const V straight = by_shape * (c_plus * c_minus), crossed = by_shape * (s_plus * s_minus);
+    const V by_turn = by_shape * ((e - a) * (e + a) - (d - b) * (d + b)) * (2 * c * s);
+    const auto ratio = chain(j, by_turn, q.turn,                                   //
+                             (by_det + (straight + crossed)) / q.p1.value, q.p1,   //
+                             (by_det - (straight + crossed)) / q.p2.value, q.p2,   //
+                             (-by_det - (straight - crossed)) / q.t1.value, q.t1,  //
+                             (-by_det + (straight - crossed)) / q.t2.value, q.t2);
+    return jiou_from_ratio(q, ratio, options);
+  }
+};
+
+// The paper's sum over n directions: sum(min(rho_p^2, rho_t^2)) / sum(max(rho_p^2, rho_t^2)).
+struct SampledJiou {
+  static constexpr bool kWiden = true;
+  static constexpr int kFan = 8;     // directions reached from one evaluation of sine and cosine
+  static constexpr int kRun = 2048;  // directions summed apart, which bounds the rounding error for a large n
+
+  template <class V>
+  struct Sums {
+    V low = 0, high = 0;
+    Moments<V> pred_low, pred_high, target_low, target_high;
+
+    ROTLOSS_INLINE void add(const Ray<V>& p, const Ray<V>& t) {
+      const V qp = p.inverse_square_radius(), qt = t.inverse_square_radius(), both = 1 / (qp * qt);
+      const V rho_p = qt * both, rho_t = qp * both;  // squared
+      low = low + min(rho_p, rho_t);
+      high = high + max(rho_p, rho_t);
+      const auto pred_inside = qp > qt;
+      pred_low.add(only(pred_inside, rho_p * rho_p), p);
+      pred_high.add(select(pred_inside, V(0), rho_p * rho_p), p);
+      target_low.add(select(pred_inside, V(0), rho_t * rho_t), t);
+      target_high.add(only(pred_inside, rho_t * rho_t), t);
+    }
+    ROTLOSS_INLINE void add(const Sums& more) {
+      low = low + more.low;
+      high = high + more.high;
+      pred_low.add(1, more.pred_low);
+      pred_high.add(1, more.pred_high);
+      target_low.add(1, more.target_low);
+      target_high.add(1, more.target_high);
+    }
+  };
+
+  template <class V, unsigned Wrt, class T>
+  static ROTLOSS_INLINE auto value(const Pair<V, Wrt>& q, const T* options) {
+    const Ellipse<V> target = {1 / q.t1.value, 1 / q.t2.value, q.target_axis};
+    const auto pred = Ellipse<V>{1 / q.p1.value, 1 / q.p2.value, q.target_axis}.seen_from({q.c.value, -q.s.value});
+
+    // rho has period pi, so the n directions are `count` evenly spaced ones in half a turn, once or twice each.
+    const int n = static_cast<int>(options[2]), count = n % 2 ? n : n / 2;
+    const V step = V(kPi) / count;
+    Direction<V> fan[kFan];
+    ROTLOSS_UNROLL
+    for (int i = 0; i < kFan; ++i) fan[i] = direction(step * i);
+
+    Sums<V> sums;
+    for (int run = 0; run < count; run += kRun) {
+      Sums<V> part;
+      for (int first = run; first < count && first < run + kRun; first += kFan) {
+        const auto origin = direction(step * (first - count / 2));
+        const auto p = pred.seen_from(origin), t = target.seen_from(origin);
+        ROTLOSS_UNROLL
+        for (int i = 0; i < kFan; ++i) {
+          if (first + i < count) part.add(p.ray(fan[i]), t.ray(fan[i]));
+        }
+      }
+      sums.add(part);
+    }
+
+    // dJ = (d low - J d high) / high, and d rho^2 = 2 rho^4 d(-1 / (2 rho^2)).
+    const V j = sums.low / sums.high, k = 2 / sums.high;
+    sums.pred_low.add(-j, sums.pred_high);
+    sums.target_low.add(-j, sums.target_high);
+    const auto &p = sums.pred_low, &t = sums.target_low;
+    const auto ratio =
+        chain(j, k * pred.by_r1(p), q.p1, k * pred.by_r2(p), q.p2, k * pred.by_angle(p), q.turn + q.heading,
+              k * target.by_r1(t), q.t1, k * target.by_r2(t), q.t2, k * target.by_angle(t), q.heading);
+    return jiou_from_ratio(q, ratio, options);
+  }
+};
+
+}  // namespace rotloss::ROTLOSS_ISA

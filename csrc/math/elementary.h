@@ -1,0 +1,182 @@
+// sin, cos, log, exp and atan2 as short series, because libm does not vectorise. Each is good to a few units in the
+// last place.
+#pragma once
+
+#include "math/real.h"
+
+namespace rotloss::ROTLOSS_ISA {
+
+constexpr double kPi = 3.14159265358979323846;
+
+template <int N>
+constexpr double kFactorial = N * kFactorial<N - 1>;
+template <>
+constexpr double kFactorial<0> = 1;
+
+// Coefficient K of each series.
+template <int K>
+struct SinTerm {  // (x - sin x) / x^3 in -x^2
+  static constexpr double value = 1 / kFactorial<2 * K + 3>;
+};
+template <int K>
+struct CosTerm {  // (1 - cos x) / x^2 in -x^2
+  static constexpr double value = 1 / kFactorial<2 * K + 2>;
+};
+template <int K>
+struct ExpTerm {  // (exp x - 1) / x in x
+  static constexpr double value = 1 / kFactorial<K + 1>;
+};
+template <int K>
+struct OddTerm {  // atanh(x) / x in x^2, and atan(x) / x in -x^2
+  static constexpr double value = 1.0 / (2 * K + 1);
+};
+
+template <template <int> class Term, int K, int End, class V>
+ROTLOSS_INLINE V every_other_term(V x2) {
+  constexpr auto coefficient = static_cast<typename V::Scalar>(Term<K>::value);
+  if constexpr (K + 2 >= End) {
+    return coefficient;
+  } else {
+    return fma(every_other_term<Term, K + 2, End>(x2), x2, V(coefficient));
+  }
+}
+
+// Even and odd terms are summed apart, which halves the chain of dependent instructions.
+template <template <int> class Term, int FloatTerms, int DoubleTerms, class V>
+ROTLOSS_INLINE V series(V x) {
+  constexpr int terms = V::kSingle ? FloatTerms : DoubleTerms;
+  const V x2 = x * x;
+  return fma(every_other_term<Term, 1, terms>(x2), x, every_other_term<Term, 0, terms>(x2));
+}
+
+// Adding this rounds a small number to an integer, and leaves the integer in the low bits.
+template <class V>
+ROTLOSS_INLINE V rounder() {
+  return V::kSingle ? V(0x1.8p23) : V(0x1.8p52);
+}
+
+// The nearest integer, ties to even.
+template <class T>
+ROTLOSS_INLINE Real<T> nearest_integer(Real<T> x) {
+  const Real<T> whole = Real<T>::kSingle ? Real<T>(0x1p23) : Real<T>(0x1p52);
+  return select(abs(x) < whole, flip((abs(x) + whole) - whole, x), x);
+}
+
+// The power of two in (x/2, x], and the reciprocal of such a power.
+template <class V>
+ROTLOSS_INLINE V floor_power_of_two(V x) {
+  return V::of(x.bits() >> V::kMantissa << V::kMantissa);
+}
+template <class V>
+ROTLOSS_INLINE V invert_power_of_two(V x) {
+  return V::of((2 * V::kBias << V::kMantissa) - x.bits());
+}
+
+constexpr double kLargeAngle = 3000;
+
+// A finite angle above kLargeAngle, less whole turns. The float is m 2^e for a 24-bit integer m, so the fraction of a
+// turn needs only the 64 bits of 1/(2 pi) that follow bit e.
+ROTLOSS_INLINE float drop_turns(float angle) {
+  std::uint32_t bits;
+  memcpy(&bits, &angle, sizeof bits);
+  const int skip = static_cast<int>(bits >> 23 & 255) - 150 + 64;  // bits to skip, after 64 leading zeros
+  const std::uint64_t w0 = 0x28BE60DB9391054A, w1 = 0x7F09D5F47D4D3770, w2 = 0x36D8A5664F10E410;
+  const std::uint64_t high = skip < 64 ? 0 : skip < 128 ? w0 : w1, low = skip < 64 ? w0 : skip < 128 ? w1 : w2;
+  const std::uint64_t window = high << (skip & 63) | low >> 1 >> (63 - (skip & 63));
+  const auto turn = static_cast<std::int64_t>(((bits & 0x7FFFFF) | 0x800000) * window);
+  const float reduced = static_cast<float>(turn) * static_cast<float>(2 * kPi * 0x1p-64);
+  return angle < 0 ? -reduced : reduced;
+}
+ROTLOSS_INLINE double drop_turns(double angle) { return ::atan2(::sin(angle), ::cos(angle)); }
+
+// The same direction as an angle within kLargeAngle.
+template <class T>
+ROTLOSS_INLINE Real<T> tame_angle(Real<T> angle) {
+  using V = Real<T>;
+  const V size = abs(angle);
+  if (const unsigned large = V::lanes((size > kLargeAngle) & (size < T(INFINITY)))) {
+    T lane[V::kLanes];
+    memcpy(lane, &angle.raw, sizeof lane);
+    for (int i = 0; i < V::kLanes; ++i) {
+      if (large >> i & 1) lane[i] = drop_turns(lane[i]);
+    }
+    memcpy(&angle.raw, lane, sizeof lane);
+  }
+  return angle;
+}
+
+template <class V>
+struct Direction {
+  V cos, sin;
+};
+
+// The direction of angle + remainder, for |angle| up to twice kLargeAngle and a remainder below its last place.
+template <class V>
+ROTLOSS_INLINE Direction<V> direction(V angle, V remainder = 0) {
+  const V rounded = fma(angle, V(2 / kPi), rounder<V>());
+  const V quarters = rounded - rounder<V>();
+  // pi/2 in three parts, the first two short enough that their products are exact.
+  V x = fma(quarters, V::kSingle ? V(-0x1.922p0) : V(-0x1.921fb544p0), angle);
+  x = fma(quarters, V::kSingle ? V(0x1.2aep-18) : V(-0x1.0b4611a6p-34), x);
+  x = x + fma(quarters, V::kSingle ? V(0x1.de973ep-31) : V(-0x1.3198a2e037073p-69), remainder);
+  const V z = -(x * x);
+  const V s = fma(x * z, series<SinTerm, 4, 8>(z), x), c = fma(z, series<CosTerm, 5, 8>(z), V(1));
+  const auto quadrant = rounded.bits();
+  constexpr int top = 8 * sizeof(typename V::Scalar) - 1;
+  const auto odd = flip(V(1), V::of(quadrant << top)) < 0;
+  return {flip(select(odd, s, c), V::of((quadrant + 1) << (top - 1))),
+          flip(select(odd, c, s), V::of(quadrant << (top - 1)))};
+}
+
+// The direction of a - b, without the rounding error of the subtraction.
+template <class V>
+ROTLOSS_INLINE Direction<V> direction_between(V a, V b) {
+  const V difference = a - b, b_used = a - difference;
+  return direction(difference, (a - (difference + b_used)) + (b_used - b));
+}
+
+// For positive normal x.
+template <class T>
+ROTLOSS_INLINE Real<T> log(Real<T> x) {
+  using V = Real<T>;
+  const auto exponent = (x.bits() + (V(1).bits() - V(0.70710678118654752).bits())) >> V::kMantissa;
+  const V m = V::of(x.bits() - ((exponent - V::kBias) << V::kMantissa));  // in [sqrt(1/2), sqrt(2))
+  const V e = V::of(rounder<V>().bits() + exponent) - (rounder<V>() + T(V::kBias));
+  const V s = (m - 1) / (m + 1);
+  return fma(s + s, series<OddTerm, 5, 11>(s * s), e * 0.69314718055994531);
+}
+
+template <class T>
+ROTLOSS_INLINE Real<T> log1p(Real<T> x) {
+  const Real<T> u = 1 + x;
+  return log(u) + (x - (u - 1)) / u;
+}
+
+template <class V>
+struct Exponential {
+  V exp, expm1;
+};
+
+// For x up to 80. Far below 0 the exponential is 0.
+template <class V>
+ROTLOSS_INLINE Exponential<V> exponential(V x) {
+  const V lowest = V::kSingle ? V(-87) : V(-708);
+  const V safe = max(x, lowest);
+  const V rounded = fma(safe, V(1.4426950408889634), rounder<V>()), k = rounded - rounder<V>();
+  const V r = fma(k, V(-0x1.7f7d1cf79abcap-20), fma(k, V(-0x1.62e4p-1), safe));  // ln 2 in two parts
+  const V power = only(x > lowest, V::of((rounded.bits() + V::kBias) << V::kMantissa));
+  const V fraction = r * series<ExpTerm, 7, 13>(r);
+  return {fma(power, fraction, power), fma(power, fraction, power - 1)};
+}
+
+// atan2 for y, x >= 0, and pi/4 at the origin.
+template <class V>
+ROTLOSS_INLINE V first_quadrant_angle(V y, V x) {
+  const V low = min(x, y), high = max(x, y);
+  const auto near_diagonal = low >= high * 0.41421356237309505;
+  const V t = select(near_diagonal, low - high, low) / max(select(near_diagonal, low + high, high), V(1e-36));
+  const V angle = fma(t, series<OddTerm, 9, 20>(-(t * t)), only(near_diagonal, V(kPi / 4)));
+  return select(y > x, kPi / 2 - angle, angle);
+}
+
+}  // namespace rotloss::ROTLOSS_ISA

@@ -1,0 +1,33 @@
+"""What ``reduction`` and ``avg_factor`` mean, for the kernels and the reference alike."""
+
+import torch
+from torch import Tensor
+
+from . import _inputs, _options
+
+REDUCTIONS = ("mean", "sum", "none")
+
+
+def divisor(pred: Tensor, reduction: str, avg_factor: float | Tensor | None) -> float | Tensor | None:
+    """What the sum of the rows is divided by, or None if they are not summed. Never 0: no rows give a loss of 0."""
+    if reduction == "mean" and avg_factor is None:
+        return max(pred.numel() // 5, 1)
+    _options.choice("reduction", reduction, REDUCTIONS)
+    if reduction == "none":
+        return None
+    if avg_factor is None:
+        return 1
+    if reduction == "sum":
+        raise ValueError("avg_factor needs reduction='mean', got reduction='sum'")
+    if not isinstance(avg_factor, Tensor):
+        factor = _options.number("avg_factor", avg_factor)
+        return factor + (factor == 0)
+    _inputs.check_tensor("avg_factor", avg_factor, None if avg_factor.is_cpu else pred)
+    if avg_factor.numel() != 1:
+        raise ValueError(f"avg_factor must hold one number, got shape {tuple(avg_factor.shape)}")
+    count = avg_factor.reshape(()).to(pred.dtype)
+    return torch.where(count == 0, 1, count)
+
+
+def reduce(rows: Tensor, by: float | Tensor | None) -> Tensor:
+    return rows if by is None else rows.sum() / by

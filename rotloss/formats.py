@@ -1,0 +1,119 @@
+"""Other ways to write a rotated box. Plain PyTorch, differentiable, on any device."""
+
+import math
+
+import torch
+from torch import Tensor
+
+from . import _inputs, _options
+
+FORMATS = ("rotloss", "corners", "opencv", "detectron2", "torchvision_cxcywhr", "torchvision_xywhr")
+CONVENTIONS = ("le90", "le135", "oc")
+
+_RADIANS_PER_UNIT = {
+    "rotloss": 1.0,
+    "opencv": math.pi / 180,
+    "detectron2": -math.pi / 180,
+    "torchvision_cxcywhr": -math.pi / 180,
+    "torchvision_xywhr": -math.pi / 180,
+}
+
+
+def box_convert(boxes: Tensor, in_fmt: str, out_fmt: str) -> Tensor:
+    """Converts boxes between these formats:
+
+    - ``"rotloss"``: ``(cx, cy, w, h, radians)``, as in MMRotate and Ultralytics.
+    - ``"corners"``: ``(..., 4, 2)`` points; ``(..., 8)`` is read too. Any quadrilateral, in any order, becomes the
+      smallest rectangle around it, with ``w`` along the side that is nearest in direction to its first edge.
+    - ``"opencv"``: ``(cx, cy, w, h, degrees)``, the numbers of a ``cv2.RotatedRect``.
+    - ``"detectron2"``, ``"torchvision_cxcywhr"``: ``(cx, cy, w, h, degrees)`` with the opposite sign.
+    - ``"torchvision_xywhr"``: the same, with the first corner in place of the centre.
+    """
+    _options.choice("in_fmt", in_fmt, FORMATS)
+    _options.choice("out_fmt", out_fmt, FORMATS)
+    if in_fmt == "corners":
+        _inputs.check_tensor("boxes", boxes)
+        if boxes.shape[-1:] != (8,) and boxes.shape[-2:] != (4, 2):
+            raise ValueError(f"boxes must have shape (..., 4, 2) or (..., 8) for 'corners', got {tuple(boxes.shape)}")
+        boxes = boxes.unflatten(-1, (4, 2)) if boxes.shape[-1] == 8 else boxes
+    else:
+        _inputs.check_boxes("boxes", boxes)
+    boxes = _inputs.promoted(boxes)
+    if in_fmt == out_fmt:
+        return boxes.clone()
+
+    if in_fmt == "corners":
+        x, y, w, h, angle = _enclosing_rectangle(boxes)
+    else:
+        x, y, w, h, angle = boxes.unbind(-1)
+        angle = angle * _RADIANS_PER_UNIT[in_fmt]
+    if in_fmt == "torchvision_xywhr":
+        x, y = _point(x, y, w / 2, h / 2, angle)
+
+    if out_fmt == "corners":
+        w, h = w.abs() / 2, h.abs() / 2
+        xs, ys = _point(x, y, torch.stack([-w, w, w, -w]), torch.stack([-h, -h, h, h]), angle)
+        return torch.stack([xs, ys], -1).movedim(0, -2).contiguous()
+    if out_fmt == "torchvision_xywhr":
+        x, y = _point(x, y, -w / 2, -h / 2, angle)
+    return torch.stack([x, y, w, h, angle / _RADIANS_PER_UNIT[out_fmt]], -1)
+
+
+def _point(x: Tensor, y: Tensor, along: Tensor, across: Tensor, angle: Tensor) -> tuple[Tensor, Tensor]:
+    cos, sin = angle.cos(), angle.sin()
+    return x + (along * cos - across * sin), y + (along * sin + across * cos)
+
+
+def _extents(xs: Tensor, ys: Tensor, angle: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    """The least and greatest coordinates of the points, along and across a direction."""
+    cos, sin = angle.cos(), angle.sin()
+    along, across = xs * cos + ys * sin, ys * cos - xs * sin
+    return along.amin(0), along.amax(0), across.amin(0), across.amax(0)
+
+
+def _enclosing_rectangle(corners: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor]:
+    """The smallest one has a side on an edge of the convex hull, and every such edge joins two of the points."""
+    xs, ys = corners.movedim((-1, -2), (0, 1)).contiguous()
+    x, y = xs[0], ys[0]
+    xs, ys = xs - x, ys - y
+    dx, dy = (torch.cat([v[1:], v[2:] - v[1], v[3:] - v[2]]) for v in (xs, ys))
+    angles = torch.atan2(dy, torch.where((dx == 0) & (dy == 0), 1, dx))
+
+    best, least = angles[0], None
+    for candidate in angles:
+        left, right, bottom, top = _extents(xs.detach(), ys.detach(), candidate.detach())
+        area = (right - left) * (top - bottom)
+        best = best if least is None else torch.where(area < least, candidate, best)
+        least = area if least is None else area.minimum(least)
+    angle = best + ((angles[0] - best) / (math.pi / 2)).round() * (math.pi / 2)
+
+    left, right, bottom, top = _extents(xs, ys, angle)
+    return *_point(x, y, (left + right) / 2, (bottom + top) / 2, angle), right - left, top - bottom, angle
+
+
+def normalize_boxes(boxes: Tensor, convention: str) -> Tensor:
+    """The same rectangles with sides of at least 0, written in one of MMRotate's conventions:
+
+    - ``"le90"``: ``w >= h`` and the angle in ``[-pi/2, pi/2)``.
+    - ``"le135"``: ``w >= h`` and the angle in ``[-pi/4, 3 pi/4)``.
+    - ``"oc"``: the angle in ``[-pi/2, 0)``.
+    """
+    _options.choice("convention", convention, CONVENTIONS)
+    _inputs.check_boxes("boxes", boxes)
+    x, y, w, h, angle = _inputs.promoted(boxes).unbind(-1)
+    w, h = w.abs(), h.abs()
+    if convention == "oc":
+        angle = _wrap(angle, -math.pi / 2)
+        swap = angle >= 0
+        angle = torch.where(swap, angle - math.pi / 2, angle)
+    else:
+        swap = w < h
+        angle = _wrap(torch.where(swap, angle + math.pi / 2, angle), -math.pi / (2 if convention == "le90" else 4))
+    return torch.stack([x, y, torch.where(swap, h, w), torch.where(swap, w, h), angle], -1)
+
+
+def _wrap(angle: Tensor, low: float) -> Tensor:
+    """Into ``[low, low + pi)``. An angle that is there already keeps its bits."""
+    high = low + math.pi
+    wrapped = torch.where((angle >= low) & (angle < high), angle, (angle - low).remainder(math.pi) + low)
+    return torch.where(wrapped >= high, (wrapped - math.pi).clamp_min(low), wrapped)  # rounding can reach the end

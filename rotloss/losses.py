@@ -1,0 +1,171 @@
+"""The losses. All take the same tensors:
+
+- ``pred``, ``target``: ``(..., 5)`` boxes ``(cx, cy, w, h, radians)`` whose leading dimensions broadcast.
+- ``weight``: ``(...)``, or ``(..., 5)`` to be averaged. A row of weight 0 adds nothing, whatever it holds.
+- ``reduction``: ``"none"`` for one value to a pair, ``"sum"``, or ``"mean"``, which divides by the number of pairs
+  or by ``avg_factor``.
+"""
+
+from torch import Tensor
+
+from . import _options
+from ._ops.loss import evaluate
+
+
+def jiou_loss(
+    pred: Tensor,
+    target: Tensor,
+    weight: Tensor | None = None,
+    *,
+    n: int | None = None,
+    center_weight: float = 1.0,
+    reduction: str = "mean",
+    avg_factor: float | Tensor | None = None,
+) -> Tensor:
+    """``-ln J`` for the IoU ``J`` of the boxes' inscribed ellipses laid on one centre (BWP-Det), with a centre term.
+
+    The loss is ``hypot(-ln J, center_weight * 4/pi * d)``, where ``d`` is the distance between the centres in units
+    of the boxes' mean ellipse.
+
+    Args:
+        n: Sum over this many directions, as the paper does with 720. None takes the limit in closed form.
+        center_weight: 0 gives the paper's loss, which ignores the centres.
+    """
+    return evaluate(_options.jiou(n, center_weight), pred, target, weight, reduction, avg_factor)
+
+
+def gwd_loss(
+    pred: Tensor,
+    target: Tensor,
+    weight: Tensor | None = None,
+    *,
+    fun: str = "log1p",
+    tau: float = 0.0,
+    alpha: float = 1.0,
+    sqrt: bool = True,
+    normalize: bool = True,
+    reduction: str = "mean",
+    avg_factor: float | Tensor | None = None,
+) -> Tensor:
+    """Gaussian Wasserstein distance (Yang et al., ICML 2021), with the defaults of MMRotate's ``GDLoss``.
+
+    Args:
+        fun: ``"log1p"``, ``"sqrt"`` or ``"none"``; applied to the distance to give ``f``.
+        tau: 0 returns ``f``; 1 or more returns ``1 - 1/(tau + f)``.
+        alpha: Weight of the shape's distance against the centre's.
+        sqrt: Use the distance instead of its square.
+        normalize: Divide by the boxes' size. The paper's own form has this and ``sqrt`` off.
+    """
+    return evaluate(_options.gwd(fun, tau, alpha, sqrt, normalize), pred, target, weight, reduction, avg_factor)
+
+
+def kld_loss(
+    pred: Tensor,
+    target: Tensor,
+    weight: Tensor | None = None,
+    *,
+    fun: str = "log1p",
+    tau: float = 0.0,
+    alpha: float = 1.0,
+    sqrt: bool = True,
+    reduction: str = "mean",
+    avg_factor: float | Tensor | None = None,
+) -> Tensor:
+    """Kullback-Leibler divergence of the target's Gaussian from the prediction's (Yang et al., NeurIPS 2021).
+
+    ``fun``, ``tau`` and ``sqrt`` are as in :func:`gwd_loss`. The centre term is divided by ``alpha ** 2``.
+    """
+    return evaluate(_options.kld(fun, tau, alpha, sqrt), pred, target, weight, reduction, avg_factor)
+
+
+def probiou_loss(
+    pred: Tensor,
+    target: Tensor,
+    weight: Tensor | None = None,
+    *,
+    reduction: str = "mean",
+    avg_factor: float | Tensor | None = None,
+) -> Tensor:
+    """``1 - ProbIoU``: the Hellinger distance of the boxes' Gaussians (Llerena et al., 2021), in [0, 1]."""
+    return evaluate(("probiou", ()), pred, target, weight, reduction, avg_factor)
+
+
+def kfiou_loss(
+    pred: Tensor,
+    target: Tensor,
+    weight: Tensor | None = None,
+    *,
+    fun: str = "none",
+    beta: float = 1 / 9,
+    reduction: str = "mean",
+    avg_factor: float | Tensor | None = None,
+) -> Tensor:
+    """KFIoU (Yang et al., ICLR 2023) plus SmoothL1 on the centres. ``K`` is at most 1/3, so a match does not give 0.
+
+    Args:
+        fun: ``"none"`` for ``1 - K``, ``"ln"`` for ``-ln K`` or ``"exp"`` for ``exp(1 - K) - 1``.
+        beta: Where the centre term turns from quadratic to linear, in the boxes' units.
+    """
+    return evaluate(_options.kfiou(fun, beta), pred, target, weight, reduction, avg_factor)
+
+
+def iou_loss(
+    pred: Tensor,
+    target: Tensor,
+    weight: Tensor | None = None,
+    *,
+    mode: str = "linear",
+    reduction: str = "mean",
+    avg_factor: float | Tensor | None = None,
+) -> Tensor:
+    """A loss on the exact IoU of the rectangles. Disjoint boxes get no gradient.
+
+    Args:
+        mode: ``"linear"`` for ``1 - IoU``, ``"square"`` for ``1 - IoU ** 2`` or ``"log"`` for ``-ln max(IoU, 1e-6)``.
+    """
+    return evaluate(_options.iou(mode), pred, target, weight, reduction, avg_factor)
+
+
+def giou_loss(
+    pred: Tensor,
+    target: Tensor,
+    weight: Tensor | None = None,
+    *,
+    reduction: str = "mean",
+    avg_factor: float | Tensor | None = None,
+) -> Tensor:
+    """``1 - IoU`` plus the empty share of the boxes' convex hull (Rezatofighi et al., CVPR 2019), in [0, 2]."""
+    return evaluate(("giou", ()), pred, target, weight, reduction, avg_factor)
+
+
+def diou_loss(
+    pred: Tensor,
+    target: Tensor,
+    weight: Tensor | None = None,
+    *,
+    reduction: str = "mean",
+    avg_factor: float | Tensor | None = None,
+) -> Tensor:
+    """``1 - IoU`` plus the squared ratio of the centres' distance to the farthest corners' (Zheng et al., 2020)."""
+    return evaluate(("diou", ()), pred, target, weight, reduction, avg_factor)
+
+
+def smooth_l1_loss(
+    pred: Tensor,
+    target: Tensor,
+    weight: Tensor | None = None,
+    *,
+    beta: float = 1.0,
+    angle_period: float | None = None,
+    reduction: str = "mean",
+    avg_factor: float | Tensor | None = None,
+) -> Tensor:
+    """SmoothL1 summed over the five numbers as they are, so it serves encoded offsets as well as boxes.
+
+    A ``(..., 5)`` weight applies to each number.
+
+    Args:
+        beta: Where the loss turns from quadratic to linear. 0 gives L1.
+        angle_period: Wraps the angle difference to within half of this first; ``math.pi`` suits boxes.
+    """
+    return evaluate(_options.smooth_l1(beta, angle_period), pred, target, weight, reduction, avg_factor)

@@ -1,0 +1,82 @@
+"""The exact area that two rectangles share, as in csrc/geometry/intersection.h. In B's frame it is the integral
+around A's outline of ``clamp(x) d clamp(y)``, where the clamps are to B's extent."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from .pair import Pair
+
+_PARALLEL = 1e-20
+
+
+def _clip(
+    x: Tensor, y: Tensor, c: Tensor, s: Tensor, a1: Tensor, a2: Tensor, b1: Tensor, b2: Tensor, tilt: float
+) -> tuple[Tensor, Tensor, Tensor]:
+    """For each edge of A, along a new first dimension: its share of the integral, and where it enters and leaves B.
+
+    A has its centre at (x, y) and its axis along (c, s). An edge parallel to B's is clipped as if tilted by ``tilt``.
+    """
+    c, s = (v + torch.where(v.abs() < _PARALLEL, tilt - v, 0).detach() for v in (c, s))
+    dx, dy = torch.stack([-s, -c, s, c]), torch.stack([c, -s, -c, s])
+    reach, half = torch.stack([a1, a2, a1, a2]), torch.stack([a2, a1, a2, a1])
+    mid_x, mid_y = dy * reach, -dx * reach
+    left, right, bottom, top = -b1 - x, b1 - x, -b2 - y, b2 - y
+    first_x, last_x = torch.where(dx > 0, left, right), torch.where(dx > 0, right, left)
+    first_y, last_y = torch.where(dy > 0, bottom, top), torch.where(dy > 0, top, bottom)
+    start, stop = ((first_y - mid_y) / dy).clamp(-half, half), ((last_y - mid_y) / dy).clamp(-half, half)
+    enter, leave = ((first_x - mid_x) / dx).clamp(start, stop), ((last_x - mid_x) / dx).clamp(start, stop)
+    inside = (leave - enter) * (mid_x + dx * (enter + leave) / 2)
+    return dy * ((enter - start) * first_x + inside + (stop - leave) * last_x), enter, leave
+
+
+def _edges_inside(*frame: Tensor) -> tuple[Tensor, Tensor]:
+    """The length of each edge of A inside B, and its moment about the edge's middle. Taking the mean over both tilts
+    gives the symmetric subgradient where edges coincide."""
+    x, y, c, s, a1, a2, b1, b2 = frame
+    _, enter, leave = _clip(x, y, c, s, a1, a2, b1, b2, _PARALLEL)
+    _, enter2, leave2 = _clip(x, y, c, s, a1, a2, b1, b2, -_PARALLEL)
+    return ((leave - enter) + (leave2 - enter2)) / 2, ((leave**2 - enter**2) + (leave2**2 - enter2**2)) / 4
+
+
+class _Area(torch.autograd.Function):
+    """Autograd through the clip would divide rounding noise by the sine of nearly parallel edges. Instead: moving an
+    edge changes the area by its outward speed, integrated over its part inside the other box."""
+
+    generate_vmap_rule = True
+
+    @staticmethod
+    def forward(x: Tensor, y: Tensor, c: Tensor, s: Tensor, p1: Tensor, p2: Tensor, t1: Tensor, t2: Tensor) -> Tensor:
+        area = _clip(x, y, c, s, p1, p2, t1, t2, _PARALLEL)[0].sum(0)
+        # A separating axis makes the area exactly 0, where the integral would leave rounding noise.
+        cc, ss = c.abs(), s.abs()
+        meet = (x.abs() - t1 < p1 * cc + p2 * ss) & (y.abs() - t2 < p1 * ss + p2 * cc)
+        meet = (
+            meet & ((c * x + s * y).abs() - p1 < t1 * cc + t2 * ss) & ((c * y - s * x).abs() - p2 < t1 * ss + t2 * cc)
+        )
+        return torch.where(meet, area.clamp_min(0).minimum(4 * torch.minimum(p1 * p2, t1 * t2)), 0)
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: tuple[Tensor, ...], output: Tensor) -> None:
+        ctx.save_for_backward(*inputs, output)
+
+    @staticmethod
+    def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor | None, ...]:
+        x, y, c, s, p1, p2, t1, t2, area = ctx.saved_tensors
+        g = torch.where(area > 0, upstream, 0)
+        length, moment = _edges_inside(x, y, c, s, p1, p2, t1, t2)
+        forwards, sideways, by_angle = g * (length[0] - length[2]), g * (length[1] - length[3]), -g * moment.sum(0)
+        by_t1 = by_t2 = None
+        if ctx.needs_input_grad[6]:
+            other = _edges_inside(-(c * x + s * y), s * x - c * y, c, -s, t1, t2, p1, p2)[0]
+            by_t1, by_t2 = g * (other[0] + other[2]), g * (other[1] + other[3])
+        by_p1, by_p2 = g * (length[0] + length[2]), g * (length[1] + length[3])
+        by_x, by_y = c * forwards - s * sideways, s * forwards + c * sideways
+        return by_x, by_y, -s * by_angle, c * by_angle, by_p1, by_p2, by_t1, by_t2
+
+
+def intersection_area(q: Pair) -> Tensor:
+    x, y, _, _ = q.offsets()
+    area: Tensor = _Area.apply(x, y, q.c, q.s, q.p1, q.p2, q.t1, q.t2)
+    return area

@@ -1,0 +1,73 @@
+"""Two boxes as every geometric formula sees them, as in csrc/geometry/pair.h."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+THINNEST = 1e-7
+"""An ellipse or a Gaussian needs a width: its sides count as at least this share of the longest one."""
+SMALLEST_UNIT = 1e-20
+
+
+class Pair(NamedTuple):
+    """Lengths are in multiples of ``unit``, which is about the longest half side."""
+
+    unit: Tensor
+    empty: Tensor  # has either box a side of 0?
+    p1: Tensor  # half sides of the prediction
+    p2: Tensor
+    t1: Tensor  # half sides of the target
+    t2: Tensor
+    c: Tensor  # cosine and sine of the angle between them
+    s: Tensor
+    cos: Tensor  # cosine and sine of the target's angle
+    sin: Tensor
+    dx: Tensor  # the prediction's centre less the target's
+    dy: Tensor
+
+    def offsets(self) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+        """The centre difference along the target's two axes, and along the prediction's."""
+        x, y = self.cos * self.dx + self.sin * self.dy, self.cos * self.dy - self.sin * self.dx
+        return x, y, self.c * x + self.s * y, self.c * y - self.s * x
+
+
+def make_pair(pred: Tensor, target: Tensor, *, widen: bool) -> Pair:
+    px, py, pw, ph, pa = pred.unbind(-1)
+    tx, ty, tw, th, ta = target.unbind(-1)
+    dx, dy = px - tx, py - ty
+    pw, ph, tw, th = pw.abs(), ph.abs(), tw.abs(), th.abs()
+    empty = pw.minimum(ph).minimum(tw.minimum(th)) == 0
+    longest = pw.maximum(ph).maximum(tw.maximum(th)) / 2
+    unit = longest.maximum(dx.abs().maximum(dy.abs()) * THINNEST).clamp_min(SMALLEST_UNIT).detach()
+    half = 2 * unit
+    p1, p2, t1, t2 = pw / half, ph / half, tw / half, th / half
+    if widen:
+        p1, p2, t1, t2 = p1.clamp_min(THINNEST), p2.clamp_min(THINNEST), t1.clamp_min(THINNEST), t2.clamp_min(THINNEST)
+
+    # Subtracting the angles would round away the difference of two large ones.
+    pc, ps, cos, sin = pa.cos(), pa.sin(), ta.cos(), ta.sin()
+    c, s = pc * cos + ps * sin, ps * cos - pc * sin
+    c = c + torch.where(s == 0, c.sign() - c, 0).detach()  # exactly 1 or -1 for parallel boxes
+    return Pair(unit, empty, p1, p2, t1, t2, c, s, cos, sin, dx / unit, dy / unit)
+
+
+def root(x: Tensor) -> Tensor:
+    """The square root, with value and slope 0 at and below 0, where a distance has its minimum."""
+    positive = x > 0
+    return torch.where(positive, torch.where(positive, x, 1).sqrt(), 0)
+
+
+def ratio_or_zero(a: Tensor, b: Tensor) -> Tensor:
+    usable = b > 1e-30
+    return torch.where(usable, a / torch.where(usable, b, 1), 0)
+
+
+def poisoned(value: Tensor, *boxes: Tensor) -> Tensor:
+    """``value``, with NaN in it and in the gradient wherever a box is not finite."""
+    poison = (boxes[0].detach() * 0).sum(-1, keepdim=True)
+    for more in boxes[1:]:
+        poison = poison + (more.detach() * 0).sum(-1, keepdim=True)
+    for each in boxes:
+        value = value + (each * poison).sum(-1)
+    return value

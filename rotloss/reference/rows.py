@@ -1,0 +1,62 @@
+"""The rules that all losses share: weights, rows of weight 0, and non-finite boxes."""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+
+from .. import _inputs, _reduction
+from .._options import Formula
+from . import ellipse, exact, gaussian
+from .pair import poisoned
+from .smooth_l1 import smooth_l1
+
+_FORMULAS: dict[str, Callable[..., Tensor]] = {
+    "jiou": ellipse.jiou,
+    "jiou_sampled": ellipse.jiou_sampled,
+    "gwd": gaussian.gwd,
+    "kld": gaussian.kld,
+    "probiou": gaussian.probiou,
+    "kfiou": gaussian.kfiou,
+    "iou": exact.iou,
+    "giou": exact.giou,
+    "diou": exact.diou,
+    "smooth_l1": smooth_l1,
+}
+
+
+def evaluate(
+    formula: Formula,
+    pred: Tensor,
+    target: Tensor,
+    weight: Tensor | None = None,
+    reduction: str = "none",
+    avg_factor: float | Tensor | None = None,
+    names: tuple[str, str] = ("pred", "target"),
+) -> Tensor:
+    pred, target = _inputs.aligned(pred, target, names)
+    divisor = _reduction.divisor(pred, reduction, avg_factor)
+    weight = None if weight is None else _inputs.weights(weight, pred)
+    return _reduction.reduce(weighted_rows(formula, pred, target, weight), divisor)
+
+
+def weighted_rows(formula: Formula, pred: Tensor, target: Tensor, weight: Tensor | None) -> Tensor:
+    name, options = formula
+    per_column = name == "smooth_l1"
+    if weight is not None:
+        if weight.ndim < pred.ndim:
+            weight = weight.unsqueeze(-1)
+        elif not per_column:
+            weight = weight.mean(-1, keepdim=True)
+        used = (weight != 0).any(-1, keepdim=True)
+        pred, target, weight = torch.where(used, pred, 1), torch.where(used, target, 1), torch.where(used, weight, 0)
+    value = _FORMULAS[name](pred, target, *options)
+    if weight is not None:
+        value = value * (weight if per_column else weight.squeeze(-1))
+    return poisoned(value.sum(-1) if per_column else value, pred, target)
+
+
+def weight_gradient(formula: Formula, pred: Tensor, target: Tensor, weight: Tensor, upstream: Tensor) -> Tensor:
+    pull_back = torch.func.vjp(lambda w: weighted_rows(formula, pred, target, w), weight)[1]
+    gradient: Tensor = pull_back(upstream)[0]
+    return gradient
