@@ -1,14 +1,28 @@
 // Between arrays and SIMD lanes. `count` is how many lanes the array has left; the others are read as 0.
 #pragma once
 
-#include <utility>
-
 #include "cpu/kernels.h"
+#include "cpu/transpose.h"
 #include "geometry/prepared.h"
 
 namespace rotloss::ROTLOSS_ISA {
 
 using cpu::Range;
+
+template <class T>
+ROTLOSS_INLINE Real<T, true> join(Real<T> first, Real<T> second) {
+  return Real<T, true>::of(typename Real<T, true>::Raw{first.raw, second.raw});
+}
+
+template <int Which, class T>
+ROTLOSS_INLINE Real<T> half(Real<T, true> x) {
+  return Real<T>::of(Which ? x.raw.second : x.raw.first);
+}
+
+template <int Which, class T>
+ROTLOSS_INLINE Box<Real<T>> half(const Box<Real<T, true>>& b) {
+  return {half<Which>(b.x), half<Which>(b.y), half<Which>(b.w), half<Which>(b.h), half<Which>(b.angle)};
+}
 
 // Copies `count` numbers and pads them with zeros. Out of line, to keep ragged ends out of the hot loops.
 template <class T>
@@ -20,29 +34,35 @@ void copy_padded(T* to, const T* from, Index count, Index padded) {
   for (Index i = count; i < padded; ++i) to[i] = 0;
 }
 
-template <class T>
-ROTLOSS_INLINE Real<T> load(const T* from, Index count = Real<T>::kLanes) {
-  constexpr int lanes = Real<T>::kLanes;
-  T padded[lanes];
-  if (count < lanes) {
-    copy_padded(padded, from, count, lanes);
+template <bool Twice = false, class T>
+ROTLOSS_INLINE Real<T, Twice> load(const T* from, Index count = Real<T, Twice>::kLanes) {
+  using V = Real<T, Twice>;
+  T padded[V::kLanes];
+  if (count < V::kLanes) {
+    copy_padded(padded, from, count, V::kLanes);
     from = padded;
   }
-  typename Real<T>::Raw raw;
-  memcpy(&raw, from, sizeof raw);
-  return Real<T>::of(raw);
+  if constexpr (Twice) {
+    return join(load(from), load(from + V::kLanes / 2));
+  } else {
+    typename V::Raw raw;
+    memcpy(&raw, from, sizeof raw);
+    return V::of(raw);
+  }
 }
 
-template <class T>
-ROTLOSS_INLINE void store(T* to, Real<T> x, Index count = Real<T>::kLanes) {
-  const auto raw = x.raw;
-  if (count >= Real<T>::kLanes) {
-    memcpy(to, &raw, sizeof raw);
+template <class T, class V>
+ROTLOSS_INLINE void store(T* to, V x, Index count = V::kLanes) {
+  T whole[V::kLanes];
+  T* const at = count < V::kLanes ? whole : to;
+  if constexpr (V::kTwice) {
+    store(at, half<0>(x));
+    store(at + V::kLanes / 2, half<1>(x));
   } else {
-    T whole[Real<T>::kLanes];
-    memcpy(whole, &raw, sizeof raw);
-    copy_padded(to, whole, count, count);
+    const auto raw = x.raw;
+    memcpy(at, &raw, sizeof raw);
   }
+  if (count < V::kLanes) copy_padded(to, whole, count, count);
 }
 
 template <class T>
@@ -53,80 +73,49 @@ ROTLOSS_INLINE Real<T> load_strided(const T* from, Index stride, Index count) {
   return load(lane);
 }
 
-template <class T>
-ROTLOSS_INLINE double sum_lanes(Real<T> x) {
-  T lane[Real<T>::kLanes];
+template <class T, bool Twice>
+ROTLOSS_INLINE double sum_lanes(Real<T, Twice> x) {
+  if constexpr (Twice) return sum_lanes(half<0>(x) + half<1>(x));
+  T lane[Real<T, Twice>::kLanes];
   store(lane, x);
   double sum = 0;
   for (T term : lane) sum += term;
   return sum;
 }
 
-// Lane i of the result is lane Pick::at(i) of a followed by b.
-template <class Pick, class V, int... I>
-ROTLOSS_INLINE V shuffle(V a, V b, std::integer_sequence<int, I...>) {
-#if !ROTLOSS_BYTES
-  return Pick::at(0) ? b : a;
-#elif defined(__clang__)
-  return V::of(__builtin_shufflevector(a.raw, b.raw, Pick::at(I)...));
-#else
-  return V::of(__builtin_shuffle(a.raw, b.raw, typename V::Bits{Pick::at(I)...}));
-#endif
-}
-template <class Pick, class V>
-ROTLOSS_INLINE V shuffle(V a, V b) {
-  return shuffle<Pick>(a, b, std::make_integer_sequence<int, V::kLanes>());
-}
-
-// L boxes fill five registers. Number `at` of those 5 L is field at % 5 of box at / 5, in lane at % L of register
-// at / L. A result is merged from five sources in four shuffles; Step says which source comes in.
-template <int L, int Result, int Step, bool ToFields>
-struct Merge {
-  static constexpr int at(int i) {
-    const int number = ToFields ? 5 * i + Result : L * Result + i;
-    const int source = ToFields ? number / L : number % 5, lane = ToFields ? number % L : number / 5;
-    return source == Step ? L + lane : source == 0 && Step == 1 ? lane : i;
-  }
-};
-
-template <int Result, bool ToFields, class V>
-ROTLOSS_INLINE V merge(const Box<V>& from) {
-  constexpr int L = V::kLanes;
-  V merged = shuffle<Merge<L, Result, 1, ToFields>>(from.x, from.y);
-  merged = shuffle<Merge<L, Result, 2, ToFields>>(merged, from.w);
-  merged = shuffle<Merge<L, Result, 3, ToFields>>(merged, from.h);
-  return shuffle<Merge<L, Result, 4, ToFields>>(merged, from.angle);
-}
-
-template <bool ToFields, class V>
-ROTLOSS_INLINE Box<V> transpose(const Box<V>& from) {
-  return {merge<0, ToFields>(from), merge<1, ToFields>(from), merge<2, ToFields>(from), merge<3, ToFields>(from),
-          merge<4, ToFields>(from)};
-}
-
-template <class T>
-ROTLOSS_INLINE Box<Real<T>> load_boxes(const T* from, Index count) {
-  constexpr int L = Real<T>::kLanes;
+template <bool Twice = false, class T>
+ROTLOSS_INLINE Box<Real<T, Twice>> load_boxes(const T* from, Index count) {
+  constexpr int L = Real<T, Twice>::kLanes;
   T padded[5 * L];
   if (count < L) {
     copy_padded(padded, from, 5 * count, 5 * L);
     from = padded;
   }
-  return transpose<true>(
-      Box<Real<T>>{load(from), load(from + L), load(from + 2 * L), load(from + 3 * L), load(from + 4 * L)});
+  if constexpr (Twice) {
+    const auto a = load_boxes(from, L), b = load_boxes(from + 5 * L / 2, L);
+    return {join(a.x, b.x), join(a.y, b.y), join(a.w, b.w), join(a.h, b.h), join(a.angle, b.angle)};
+  } else {
+    return transpose<true>(
+        Box<Real<T>>{load(from), load(from + L), load(from + 2 * L), load(from + 3 * L), load(from + 4 * L)});
+  }
 }
 
-template <class T>
-ROTLOSS_INLINE void store_boxes(T* to, const Box<Real<T>>& boxes, Index count) {
-  constexpr int L = Real<T>::kLanes;
+template <class T, class V>
+ROTLOSS_INLINE void store_boxes(T* to, const Box<V>& boxes, Index count) {
+  constexpr int L = V::kLanes;
   T whole[5 * L];
   T* const at = count < L ? whole : to;
-  const auto flat = transpose<false>(boxes);
-  store(at, flat.x);
-  store(at + L, flat.y);
-  store(at + 2 * L, flat.w);
-  store(at + 3 * L, flat.h);
-  store(at + 4 * L, flat.angle);
+  if constexpr (V::kTwice) {
+    store_boxes(at, half<0>(boxes), L);
+    store_boxes(at + 5 * L / 2, half<1>(boxes), L);
+  } else {
+    const auto flat = transpose<false>(boxes);
+    store(at, flat.x);
+    store(at + L, flat.y);
+    store(at + 2 * L, flat.w);
+    store(at + 3 * L, flat.h);
+    store(at + 4 * L, flat.angle);
+  }
   if (count < L) copy_padded(to, whole, 5 * count, 5 * count);
 }
 

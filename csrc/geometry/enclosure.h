@@ -22,7 +22,8 @@ ROTLOSS_INLINE auto hull_area(const Pair<V, Wrt>& q) {
   const auto x = q.x, y = q.y * mirror;
   const auto along = q.along * c_sign, across = q.across * s_sign;
 
-  const auto ux = q.p1 * c, uy = q.p1 * s, vx = q.p2 * s, vy = q.p2 * c;
+  const auto ux = q.p1 * c, uy = q.p1 * s;
+  const auto vx = q.p2 * s, vy = q.p2 * c;
   // The prediction's corners; corner j lies between its normals j and j + 1.
   using Corner = decltype(x + ux - vx);
   const Corner ax[4] = {x + (ux - vx), x - (ux + vx), x - (ux - vx), x + (ux + vx)};
@@ -57,7 +58,8 @@ ROTLOSS_INLINE auto hull_area(const Pair<V, Wrt>& q) {
 // The squared largest distance between any two of the eight corners. Tied distances share the gradient.
 template <class V, unsigned Wrt>
 ROTLOSS_INLINE auto squared_diameter(const Pair<V, Wrt>& q) {
-  const auto ux = q.p1 * q.c, uy = q.p1 * q.s, vx = q.p2 * q.s, vy = q.p2 * q.c;
+  const auto ux = q.p1 * q.c, uy = q.p1 * q.s;
+  const auto vx = q.p2 * q.s, vy = q.p2 * q.c;
   const auto x1 = ux - vx, y1 = uy + vy, x2 = ux + vx, y2 = uy - vy;
   // From each corner of the prediction to the target's farthest one; then the two diagonals.
   const auto d0 = square(abs(q.x + x1) + q.t1) + square(abs(q.y + y1) + q.t2);

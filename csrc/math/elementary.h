@@ -56,9 +56,9 @@ ROTLOSS_INLINE V rounder() {
 }
 
 // The nearest integer, ties to even.
-template <class T>
-ROTLOSS_INLINE Real<T> nearest_integer(Real<T> x) {
-  const Real<T> whole = Real<T>::kSingle ? Real<T>(0x1p23) : Real<T>(0x1p52);
+template <class V>
+ROTLOSS_INLINE V nearest_integer(V x) {
+  const V whole = V::kSingle ? V(0x1p23) : V(0x1p52);
   return select(abs(x) < whole, flip((abs(x) + whole) - whole, x), x);
 }
 
@@ -90,17 +90,19 @@ ROTLOSS_INLINE float drop_turns(float angle) {
 ROTLOSS_INLINE double drop_turns(double angle) { return ::atan2(::sin(angle), ::cos(angle)); }
 
 // The same direction as an angle within kLargeAngle.
-template <class T>
-ROTLOSS_INLINE Real<T> tame_angle(Real<T> angle) {
-  using V = Real<T>;
+template <class V>
+ROTLOSS_INLINE V tame_angle(V angle) {
+  using T = typename V::Scalar;
   const V size = abs(angle);
   if (const unsigned large = V::lanes((size > kLargeAngle) & (size < T(INFINITY)))) {
     T lane[V::kLanes];
-    memcpy(lane, &angle.raw, sizeof lane);
+    native::reinterpret(lane, angle.raw);
     for (int i = 0; i < V::kLanes; ++i) {
       if (large >> i & 1) lane[i] = drop_turns(lane[i]);
     }
-    memcpy(&angle.raw, lane, sizeof lane);
+    typename V::Raw tamed;
+    memcpy(&tamed, lane, sizeof lane);
+    angle = V::of(tamed);
   }
   return angle;
 }
@@ -120,7 +122,7 @@ ROTLOSS_INLINE Direction<V> direction(V angle, V remainder = 0) {
   x = fma(quarters, V::kSingle ? V(0x1.2aep-18) : V(-0x1.0b4611a6p-34), x);
   x = x + fma(quarters, V::kSingle ? V(0x1.de973ep-31) : V(-0x1.3198a2e037073p-69), remainder);
   const V z = -(x * x);
-  const V s = fma(x * z, series<SinTerm, 4, 8>(z), x), c = fma(z, series<CosTerm, 5, 8>(z), V(1));
+  const V s = fma(x * z, series<SinTerm, 4, 8>(z), x), c = fma(z, series<CosTerm, 4, 8>(z), V(1));
   const auto quadrant = rounded.bits();
   constexpr int top = 8 * sizeof(typename V::Scalar) - 1;
   const auto odd = flip(V(1), V::of(quadrant << top)) < 0;
@@ -136,19 +138,18 @@ ROTLOSS_INLINE Direction<V> direction_between(V a, V b) {
 }
 
 // For positive normal x.
-template <class T>
-ROTLOSS_INLINE Real<T> log(Real<T> x) {
-  using V = Real<T>;
+template <class V>
+ROTLOSS_INLINE V log(V x) {
   const auto exponent = (x.bits() + (V(1).bits() - V(0.70710678118654752).bits())) >> V::kMantissa;
   const V m = V::of(x.bits() - ((exponent - V::kBias) << V::kMantissa));  // in [sqrt(1/2), sqrt(2))
-  const V e = V::of(rounder<V>().bits() + exponent) - (rounder<V>() + T(V::kBias));
+  const V e = V::of(rounder<V>().bits() + exponent) - (rounder<V>() + V(V::kBias));
   const V s = (m - 1) / (m + 1);
   return fma(s + s, series<OddTerm, 5, 11>(s * s), e * 0.69314718055994531);
 }
 
-template <class T>
-ROTLOSS_INLINE Real<T> log1p(Real<T> x) {
-  const Real<T> u = 1 + x;
+template <class V>
+ROTLOSS_INLINE V log1p(V x) {
+  const V u = 1 + x;
   return log(u) + (x - (u - 1)) / u;
 }
 
