@@ -26,7 +26,7 @@ def number(name: str, value: Any, *, positive: bool = False) -> float:
     """A finite number that is at least 0, or above 0 if ``positive``."""
     if type(value) is not float and type(value) is not int and (isinstance(value, bool) or not isinstance(value, Real)):
         raise TypeError(f"{name} must be a number, got {value!r}")
-    if not 0 <= value < inf or (positive and value == 0):
+    if not 0 <= float(value) < inf or (positive and value == 0):
         raise ValueError(f"{name} must be finite and {'above' if positive else 'at least'} 0, got {value!r}")
     return float(value)
 

@@ -15,9 +15,9 @@ constexpr unsigned kGradPred = kDx | kDy | kTurn | kP1 | kP2;
 constexpr unsigned kGradTarget = kDx | kDy | kTurn | kT1 | kT2 | kHeading;
 constexpr unsigned kGradBoth = kGradPred | kGradTarget;
 
-// An ellipse or a Gaussian needs a width: its sides count as at least this share of the longest one.
-constexpr double kThinnest = 1e-7;
-constexpr double kSmallestUnit = 1e-20;
+// An ellipse or a Gaussian needs a width. Its half sides count as at least these shares of the longest half side and
+// of the distance between the centres, and at least kSmallestUnit, which keeps every formula within float32's range.
+constexpr double kThinnest = 1e-7, kThinnestOfDistance = 1e-9, kSmallestUnit = 1e-20;
 
 template <class V>
 struct Box {
@@ -57,12 +57,12 @@ struct Pair {
     const V x_gap = pred.x - target.x, y_gap = pred.y - target.y;
     const V sides[4] = {abs(pred.w), abs(pred.h), abs(target.w), abs(target.h)};
     const V longest = max(max(sides[0], sides[1]), max(sides[2], sides[3])) * 0.5;
-    const V size = max(longest, max(max(abs(x_gap), abs(y_gap)) * kThinnest, V(kSmallestUnit)));
-    unit = floor_power_of_two(size);
+    const V least = max(longest * kThinnest, max(max(abs(x_gap), abs(y_gap)) * kThinnestOfDistance, V(kSmallestUnit)));
+    unit = floor_power_of_two(max(longest, least));
     inverse_ = invert_power_of_two(unit);
     empty = min(min(sides[0], sides[1]), min(sides[2], sides[3])) == 0;
 
-    const V half = inverse_ * 0.5, thinnest = size * inverse_ * kThinnest;
+    const V half = inverse_ * 0.5, thinnest = least * inverse_;
     const V given[4] = {pred.w, pred.h, target.w, target.h};
     V halves[4];
     ROTLOSS_UNROLL

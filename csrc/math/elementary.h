@@ -74,20 +74,26 @@ ROTLOSS_INLINE V invert_power_of_two(V x) {
 
 constexpr double kLargeAngle = 3000;
 
-// A finite angle above kLargeAngle, less whole turns. The float is m 2^e for a 24-bit integer m, so the fraction of a
-// turn needs only the 64 bits of 1/(2 pi) that follow bit e.
-ROTLOSS_INLINE float drop_turns(float angle) {
-  std::uint32_t bits;
-  memcpy(&bits, &angle, sizeof bits);
-  const int skip = static_cast<int>(bits >> 23 & 255) - 150 + 64;  // bits to skip, after 64 leading zeros
-  const std::uint64_t w0 = 0x28BE60DB9391054A, w1 = 0x7F09D5F47D4D3770, w2 = 0x36D8A5664F10E410;
-  const std::uint64_t high = skip < 64 ? 0 : skip < 128 ? w0 : w1, low = skip < 64 ? w0 : skip < 128 ? w1 : w2;
-  const std::uint64_t window = high << (skip & 63) | low >> 1 >> (63 - (skip & 63));
-  const auto turn = static_cast<std::int64_t>(((bits & 0x7FFFFF) | 0x800000) * window);
-  const float reduced = static_cast<float>(turn) * static_cast<float>(2 * kPi * 0x1p-64);
+// 1/(2 pi) in binary, after a word of zeros.
+ROTLOSS_TABLE std::uint64_t kTurnsPerRadian[] = {0x0000000000000000, 0x28BE60DB9391054A, 0x7F09D5F47D4D3770, 0x36D8A5664F10E410, 0x7F9458EAF7AEF158, 0x6DC91B8E909374B8, 0x01924BBA82746487, 0x3F877AC72C4A69CF, 0xBA208D7D4BAED121, 0x3A671C09AD17DF90, 0x4E64758E60D4CE7D, 0x272117E2EF7E4A0E, 0xC7FE25FFF7816603, 0xFBCBC462D6829B47, 0xDB4D9FB3C9F2C26D, 0xD3D18FD9A797FA8B, 0x5D49EEB1FAF97C5E, 0xCF41CE7DE294A4BA};
+
+// A finite angle above kLargeAngle, less whole turns. A byte of its mantissa with weight 2^e adds to the fraction of a
+// turn only through the bits of 1/(2 pi) that follow bit e, and unsigned overflow drops the whole turns.
+template <class T>
+ROTLOSS_INLINE T drop_turns(T angle) {
+  using V = Real<T>;
+  constexpr typename V::Word one = typename V::Word{1} << V::kMantissa;
+  typename V::Word bits;
+  native::reinterpret(bits, angle);
+  int skip = static_cast<int>((bits & ~V::kSign) >> V::kMantissa) - static_cast<int>(V::kBias) - V::kMantissa + 64;
+  std::uint64_t turn = 0;
+  for (auto mantissa = bits % one + one; mantissa; mantissa >>= 8, skip += 8) {
+    const std::uint64_t high = kTurnsPerRadian[skip / 64], low = kTurnsPerRadian[skip / 64 + 1];
+    turn += (mantissa & 255) * (high << skip % 64 | low >> 1 >> (63 - skip % 64));
+  }
+  const T reduced = static_cast<T>(static_cast<std::int64_t>(turn)) * static_cast<T>(2 * kPi * 0x1p-64);
   return angle < 0 ? -reduced : reduced;
 }
-ROTLOSS_INLINE double drop_turns(double angle) { return ::atan2(::sin(angle), ::cos(angle)); }
 
 // The same direction as an angle within kLargeAngle.
 template <class V>

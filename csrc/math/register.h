@@ -11,12 +11,15 @@
 #if defined(__CUDACC__)
 #define ROTLOSS_INLINE __device__ __forceinline__
 #define ROTLOSS_UNROLL _Pragma("unroll")
+#define ROTLOSS_TABLE static __constant__ const
 #elif defined(__GNUC__)
 #define ROTLOSS_INLINE inline __attribute__((always_inline))
 #define ROTLOSS_UNROLL _Pragma("GCC unroll 16")
+#define ROTLOSS_TABLE constexpr
 #else
 #define ROTLOSS_INLINE inline
 #define ROTLOSS_UNROLL
+#define ROTLOSS_TABLE constexpr
 #endif
 
 #if defined(ROTLOSS_SCALAR)

@@ -51,8 +51,10 @@ def require_boxes(boxes: Tensor, *others: Tensor | None) -> None:
     require(all(other is None or (other.dtype, other.device) == (boxes.dtype, boxes.device) for other in others))
 
 
-def no_second_derivative(*_: Any) -> NoReturn:
-    raise RuntimeError("rotloss's kernels have no second derivative; the functions in rotloss.reference do")
+def _no_second_derivative(*_: Any) -> NoReturn:
+    raise RuntimeError(
+        "pairwise box_iou and polar_radii have no second derivative; their twins in rotloss.reference do"
+    )
 
 
 def define(schema: str, kernel: Callable[..., Any], fake: Callable[..., Any]) -> Any:
@@ -66,7 +68,7 @@ def define(schema: str, kernel: Callable[..., Any], fake: Callable[..., Any]) ->
 def differentiable(
     operator: Any,
     setup_context: Callable[..., None] = lambda ctx, inputs, output: None,
-    backward: Callable[..., Any] = no_second_derivative,
+    backward: Callable[..., Any] = _no_second_derivative,
     unbatched: tuple[int, ...] = (),
 ) -> Callable[..., Any]:
     """Gives an operator its derivative and returns the function to call it by. Its tensors must share their leading

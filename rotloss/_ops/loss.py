@@ -8,15 +8,7 @@ from torch import Tensor, is_grad_enabled
 from .. import _inputs, _native, _reduction
 from .._options import Formula
 from ..reference import rows as reference
-from .dispatch import (
-    define,
-    differentiable,
-    is_direct,
-    needs_reference,
-    no_second_derivative,
-    require,
-    require_boxes,
-)
+from .dispatch import define, differentiable, is_direct, needs_reference, require, require_boxes
 
 
 def evaluate(
@@ -78,7 +70,7 @@ class _Direct(torch.autograd.Function):
 
 
 # Function.apply's own Python layer only serves torch.func, which never gets here.
-_apply_direct = super(torch.autograd.Function, _Direct).apply  # type: ignore[attr-defined]
+_apply_direct = super(torch.autograd.Function, _Direct).apply
 
 
 def _kernel(
@@ -105,18 +97,19 @@ def _setup_context(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, ...]
 
 
 def _backward(ctx: Any, upstream: Tensor | None, *second_order: Tensor | None) -> tuple[Tensor | None, ...]:
-    # The gradients are outputs, so that differentiating them arrives here instead of passing for 0.
-    if any(x is not None for x in second_order):
-        no_second_derivative()
-    if upstream is None:
-        return (None,) * 6
     pred, target, weight, *saved = ctx.saved_tensors
     needs = ctx.needs_input_grad[2:5]
+    # The gradients are outputs, so that differentiating them arrives here instead of passing for 0.
+    second = [x if i < ctx.gradients else None for i, x in enumerate(second_order)]
+    if any(needs[2:]) or any(x is not None for x in second):
+        inputs = (pred, target) if weight is None else (pred, target, weight)
+        return None, None, *(*reference.pull_back(ctx.formula, inputs, (upstream, *second)), None)[:3], None
+    if upstream is None:
+        return (None,) * 6
     if ctx.gradients < 1 + needs[1]:  # vmap and tracing can hide from the forward pass that a gradient is wanted
         _, *saved = _rows(*ctx.formula, pred, target, weight, 1 + needs[1])
     grads = [x * upstream.unsqueeze(-1) if needed else None for x, needed in zip(saved, needs, strict=False)]
-    grad_weight = reference.weight_gradient(ctx.formula, pred, target, weight, upstream) if any(needs[2:]) else None
-    return None, None, *grads, grad_weight, None
+    return None, None, *grads, None, None
 
 
 _rows = differentiable(

@@ -31,7 +31,8 @@ def box_iou(a: Tensor, b: Tensor, *, aligned: bool = False, mode: str = "iou") -
     else:  # in slices, to bound the temporaries
         slices = rows.split(max(1, _PAIRS_AT_ONCE // max(1, b.numel() // 5)), -3)
         result = torch.cat([exact.iou(part, columns, *formula[1]) for part in slices], -2)
-    return _Spoil.apply(result, a, b, bad_a | bad_b.mT)
+    result = _Spoil.apply(result, a, b, bad_a | bad_b.mT)
+    return result
 
 
 class _Spoil(torch.autograd.Function):

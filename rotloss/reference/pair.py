@@ -5,9 +5,9 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-THINNEST = 1e-7
-"""An ellipse or a Gaussian needs a width: its sides count as at least this share of the longest one."""
-SMALLEST_UNIT = 1e-20
+# An ellipse or a Gaussian needs a width. Its half sides count as at least these shares of the longest half side and
+# of the distance between the centres, and at least SMALLEST_UNIT, which keeps every formula within float32's range.
+THINNEST, THINNEST_OF_DISTANCE, SMALLEST_UNIT = 1e-7, 1e-9, 1e-20
 
 
 class Pair(NamedTuple):
@@ -39,11 +39,13 @@ def make_pair(pred: Tensor, target: Tensor, *, widen: bool) -> Pair:
     pw, ph, tw, th = pw.abs(), ph.abs(), tw.abs(), th.abs()
     empty = pw.minimum(ph).minimum(tw.minimum(th)) == 0
     longest = pw.maximum(ph).maximum(tw.maximum(th)) / 2
-    unit = longest.maximum(dx.abs().maximum(dy.abs()) * THINNEST).clamp_min(SMALLEST_UNIT).detach()
+    least = (longest * THINNEST).maximum(dx.abs().maximum(dy.abs()) * THINNEST_OF_DISTANCE).clamp_min(SMALLEST_UNIT)
+    unit = longest.maximum(least).detach()
     half = 2 * unit
     p1, p2, t1, t2 = pw / half, ph / half, tw / half, th / half
     if widen:
-        p1, p2, t1, t2 = p1.clamp_min(THINNEST), p2.clamp_min(THINNEST), t1.clamp_min(THINNEST), t2.clamp_min(THINNEST)
+        least = least.detach() / unit
+        p1, p2, t1, t2 = p1.clamp_min(least), p2.clamp_min(least), t1.clamp_min(least), t2.clamp_min(least)
 
     # Subtracting the angles would round away the difference of two large ones.
     pc, ps, cos, sin = pa.cos(), pa.sin(), ta.cos(), ta.sin()

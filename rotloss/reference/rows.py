@@ -1,6 +1,6 @@
 """The rules that all losses share: weights, rows of weight 0, and non-finite boxes."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor
@@ -56,7 +56,14 @@ def weighted_rows(formula: Formula, pred: Tensor, target: Tensor, weight: Tensor
     return poisoned(value.sum(-1) if per_column else value, pred, target)
 
 
-def weight_gradient(formula: Formula, pred: Tensor, target: Tensor, weight: Tensor, upstream: Tensor) -> Tensor:
-    pull_back = torch.func.vjp(lambda w: weighted_rows(formula, pred, target, w), weight)[1]
-    gradient: Tensor = pull_back(upstream)[0]
-    return gradient
+def pull_back(formula: Formula, inputs: Sequence[Tensor], upstream: Sequence[Tensor | None]) -> tuple[Tensor, ...]:
+    """The derivatives that a kernel lacks. ``inputs`` are pred, target and perhaps weight. ``upstream`` holds the
+    gradients of a kernel's three outputs: the rows, and their gradients by pred and by target."""
+
+    def outputs(pred: Tensor, target: Tensor, weight: Tensor | None = None) -> list[Tensor]:
+        rows, gradients, *_ = torch.func.vjp(lambda p, t: weighted_rows(formula, p, t, weight), pred, target)
+        every = rows, *gradients(torch.ones_like(rows))
+        return [x for x, g in zip(every, upstream, strict=True) if g is not None]
+
+    result: tuple[Tensor, ...] = torch.func.vjp(outputs, *inputs)[1]([g for g in upstream if g is not None])
+    return result

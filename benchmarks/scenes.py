@@ -1,0 +1,39 @@
+"""Seeded boxes for the benchmarks and the tests."""
+
+import math
+
+import torch
+from torch import Tensor
+
+
+def scattered(count: int, extent: float = 1000, seed: int = 0, max_aspect: float = 6) -> Tensor:
+    """Boxes 20 to 100 long, with their centres anywhere in a square."""
+    x, y, size, aspect, angle = torch.rand(5, count, generator=torch.Generator().manual_seed(seed))
+    w = 20 + 80 * size
+    return torch.stack([x * extent, y * extent, w, w / max_aspect**aspect, (angle - 0.5) * math.pi], -1)
+
+
+def jittered(boxes: Tensor, amount: float = 0.15, seed: int = 1) -> Tensor:
+    """What a half-trained detector might predict for these boxes."""
+    noise = torch.randn(boxes.shape, generator=torch.Generator().manual_seed(seed)) * amount
+    scale = (boxes[..., 2:3] * boxes[..., 3:4]).sqrt()
+    parts = (
+        boxes[..., :2] + noise[..., :2] * scale,
+        boxes[..., 2:4] * noise[..., 2:4].exp(),
+        boxes[..., 4:] + noise[..., 4:],
+    )
+    return torch.cat(parts, -1)
+
+
+def pairs(count: int, seed: int = 0, max_aspect: float = 6) -> tuple[Tensor, Tensor]:
+    """Predictions and their targets."""
+    target = scattered(count, seed=seed, max_aspect=max_aspect)
+    return jittered(target, seed=seed + 1), target
+
+
+def detections(count: int, per_object: int = 10, seed: int = 0) -> tuple[Tensor, Tensor]:
+    """Boxes in clusters, and their scores. The scene grows with the count, so that its density stays the same."""
+    objects = scattered(math.ceil(count / per_object), extent=120 * math.sqrt(count / per_object), seed=seed)
+    generator = torch.Generator().manual_seed(seed + 2)
+    boxes = objects.repeat(per_object, 1)[:count][torch.randperm(count, generator=generator)]
+    return jittered(boxes, 0.08, seed + 1), torch.rand(count, generator=generator)

@@ -1,0 +1,52 @@
+"""The losses that the shared tests run on. One that rotloss exports is picked up by itself."""
+
+import functools
+
+import pytest
+import scenes
+import torch
+
+import rotloss
+
+NAMES = [name for name in rotloss.__all__ if name.endswith("_loss")]
+DEFAULTS = [(name, {}) for name in NAMES] + [("jiou_loss", {"n": 36})]
+VARIANTS = [
+    *DEFAULTS,
+    ("jiou_loss", {"center_weight": 0.0}),
+    ("jiou_loss", {"n": 7, "center_weight": 2.0}),
+    ("gwd_loss", {"fun": "sqrt", "tau": 2.0, "alpha": 0.5, "normalize": False}),
+    ("gwd_loss", {"fun": "none", "sqrt": False}),
+    ("kld_loss", {"tau": 1.0, "sqrt": False, "alpha": 2.0}),
+    ("kfiou_loss", {"fun": "ln", "beta": 3.0}),
+    ("kfiou_loss", {"fun": "exp", "beta": 0.0}),
+    ("iou_loss", {"mode": "log"}),
+    ("iou_loss", {"mode": "square"}),
+    ("smooth_l1_loss", {"beta": 0.0, "angle_period": 0.2}),
+]
+
+
+def each(cases, without=()):
+    """Parametrises a test with `loss`, where `loss(lib)` is that library's function with the case's options."""
+    return pytest.mark.parametrize(
+        "loss",
+        [
+            pytest.param(functools.partial(bind, name, options), id="-".join([name, *map(str, options.values())]))
+            for name, options in cases
+            if name not in without
+        ],
+    )
+
+
+def bind(name, options, lib=rotloss):
+    return functools.partial(getattr(lib, name), **options)
+
+
+def pairs(count, device="cpu", dtype=torch.float32, **options):
+    return tuple(x.to(device, dtype) for x in scenes.pairs(count, **options))
+
+
+def with_gradients(function, *inputs, **options):
+    """The result, and the gradient of its sum for each input."""
+    inputs = [x.detach().clone().requires_grad_() for x in inputs]
+    value = function(*inputs, **options)
+    return value.detach(), *torch.autograd.grad(value.sum(), inputs)

@@ -1,0 +1,250 @@
+"""The input rules, for every loss, on the kernels and on the reference."""
+
+import inspect
+import math
+
+import pytest
+import torch
+from cases import DEFAULTS, VARIANTS, each, pairs, with_gradients
+from torch.testing import assert_close
+
+import rotloss
+
+
+@pytest.mark.parametrize("name", rotloss.reference.__all__)
+def test_twins_share_a_signature(name):
+    assert inspect.signature(getattr(rotloss, name)) == inspect.signature(getattr(rotloss.reference, name))
+
+
+@each(DEFAULTS)
+def test_shapes_broadcast_and_strides(loss, lib, device):
+    f = loss(lib)
+    pred, target = pairs(12, device)
+    rows = with_gradients(f, pred, target, reduction="none")
+    assert rows[0].shape == (12,)
+    assert_close(f(pred.view(2, 3, 2, 5), target.view(2, 3, 2, 5), reduction="none"), rows[0].view(2, 3, 2))
+    assert_close(f(pred[3], target[3], reduction="none"), rows[0][3])
+
+    wide = torch.cat([pred, pred], -1).requires_grad_()
+    f(wide[:, 5:], target.T.contiguous().T, reduction="sum").backward()
+    assert_close(wide.grad, torch.cat([torch.zeros_like(pred), rows[1]], -1))
+    assert torch.equal(wide.detach()[:, 5:], pred)
+
+    grid = with_gradients(f, pred[:, None], target[:4], reduction="none")
+    full = with_gradients(f, pred[:, None].repeat(1, 4, 1), target[:4].repeat(12, 1, 1), reduction="none")
+    assert_close(grid, (full[0], full[1].sum(1, keepdim=True), full[2].sum(0)))
+
+
+@each(DEFAULTS)
+def test_reductions(loss, lib, device):
+    f = loss(lib)
+    pred, target = pairs(700, device, torch.float64)
+    value, *grads = with_gradients(f, pred, target, reduction="none")
+    for options, divisor in [
+        ({"reduction": "sum"}, 1),
+        ({}, 700),
+        ({"avg_factor": 2.5}, 2.5),
+        ({"avg_factor": torch.tensor([4], device=device)}, 4),
+        ({"avg_factor": 0}, 1),
+        ({"avg_factor": torch.tensor(0.0)}, 1),
+    ]:
+        assert_close(with_gradients(f, pred, target, **options), [x / divisor for x in (value.sum(), *grads)])
+
+
+@each(DEFAULTS)
+def test_upstream_gradients_and_repeated_backward(loss, device):
+    pred, target = pairs(9, device, torch.float64)
+    _, expected, _ = with_gradients(loss(), pred, target, reduction="none")
+    pred.requires_grad_()
+    k = torch.arange(9.0, device=device, dtype=torch.float64)
+    for value, factor in [(loss()(pred, target, reduction="none") @ k, k[:, None]), (3 * loss()(pred, target), 3 / 9)]:
+        for _ in range(3):
+            (grad,) = torch.autograd.grad(value, pred, retain_graph=True)
+            assert_close(grad, expected * factor)
+            grad.zero_()
+
+
+@each(DEFAULTS)
+def test_weights(loss, lib, device):
+    f = loss(lib)
+    pred, target = pairs(5, device)
+    weight = torch.tensor([0.5, 0, 2, 1, 3], device=device)
+    value, grad_pred, grad_target = with_gradients(f, pred, target, reduction="none")
+    expected = value * weight, grad_pred * weight[:, None], grad_target * weight[:, None]
+    for given in (weight, weight[:, None], weight[:, None].repeat(1, 5), weight.double()):
+        assert_close(with_gradients(f, pred, target, weight=given, reduction="none"), expected)
+    assert_close(f(pred, target, weight > 0), (value * (weight > 0)).mean())
+    assert_close(with_gradients(f, pred, target, weight + 1, reduction="sum")[3], value)
+
+
+@each(DEFAULTS, without=["smooth_l1_loss"])
+def test_five_weights_are_averaged(loss, lib, device):
+    pred, target = pairs(6, device)
+    weight = torch.arange(30.0, device=device).view(6, 5)
+    assert_close(loss(lib)(pred, target, weight), loss(lib)(pred, target, weight.mean(-1)))
+
+
+def test_smooth_l1_is_torchs_and_weights_each_column(lib, device):
+    pred, target = pairs(40, device)
+    weight = (torch.arange(200.0, device=device) % 3).view(40, 5)
+
+    def expected(p, t):
+        return (torch.nn.functional.smooth_l1_loss(p, t, reduction="none", beta=0.7) * weight).sum(-1)
+
+    actual = with_gradients(lib.smooth_l1_loss, pred, target, weight=weight, beta=0.7, reduction="none")
+    assert_close(actual, with_gradients(expected, pred, target))
+    turned = pred + torch.tensor([0, 0, 0, 0, 3 * math.pi], device=device)
+    assert_close(lib.smooth_l1_loss(turned, target, angle_period=math.pi), lib.smooth_l1_loss(pred, target))
+
+
+@each(DEFAULTS)
+@pytest.mark.parametrize("columns", [(), (5,)])
+def test_rows_of_weight_zero_add_exactly_zero(loss, lib, device, columns):
+    pred, target = pairs(100, device)
+    weight = torch.zeros(100, *columns, device=device)
+    weight[:3] = 1
+    pred[3::3], target[4::3], target[5::3] = math.nan, math.inf, 0
+    result = with_gradients(loss(lib), pred, target, weight=weight, reduction="none")
+    assert all((x[3:] == 0).all() for x in result)
+    assert_close([x[:3] for x in result], with_gradients(loss(lib), pred[:3], target[:3], reduction="none"))
+
+
+@each(DEFAULTS)
+@pytest.mark.parametrize("reduction", ["mean", "sum"])
+def test_no_rows(loss, lib, device, reduction):
+    empty = torch.zeros(3, 0, 5, device=device)
+    value, grad, _ = with_gradients(loss(lib), empty, empty, reduction=reduction)
+    assert value.item() == 0
+    assert grad.shape == empty.shape
+
+
+@each(DEFAULTS)
+@pytest.mark.parametrize(
+    ("first", "second", "result"),
+    [
+        (torch.float16, torch.float16, torch.float32),
+        (torch.bfloat16, torch.float32, torch.float32),
+        (torch.float32, torch.float64, torch.float64),
+        (torch.float32, torch.int64, torch.float32),
+        (torch.float64, torch.int32, torch.float64),
+    ],
+)
+def test_types(loss, lib, device, first, second, result):
+    pred, target = pairs(8, device)
+    pred, target = pred.to(first).requires_grad_(), target.to(second)
+    with torch.autocast(device, torch.bfloat16):
+        value = loss(lib)(pred, target)
+    value.backward()
+    expected, grad, _ = with_gradients(loss(lib), pred.to(result), target.to(result))
+    assert_close((value, pred.grad), (expected, grad.to(first)))
+
+
+@each(DEFAULTS, without=["smooth_l1_loss"])
+def test_negative_sides(loss, lib, device):
+    pred, target = pairs(8, device)
+    a, b = torch.tensor([[1, 1, -1, 1, 1], [1, 1, -1, -1, 1]], device=device)
+    value, grad_pred, grad_target = with_gradients(loss(lib), pred, target)
+    assert_close(with_gradients(loss(lib), pred * a, target * b), (value, grad_pred * a, grad_target * b))
+
+
+@each(VARIANTS)
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+def test_degenerate_and_extreme_boxes_stay_finite(loss, lib, device, dtype):
+    sides = torch.tensor([0, 1e-40, 1e-5, 1, 1e5])
+    boxes = torch.cartesian_prod(torch.tensor([0, 1, 1e6]), torch.zeros(1), sides, sides, torch.tensor([0, 0.7]))
+    boxes = boxes.to(device, dtype)
+    pred, target = torch.broadcast_tensors(boxes[:, None], boxes)
+    for x in with_gradients(loss(lib), pred, target, reduction="none"):
+        assert x.isfinite().all()
+
+
+@each(DEFAULTS)
+@pytest.mark.parametrize("bad", [math.nan, math.inf, -math.inf])
+def test_a_non_finite_row_is_nan_alone(loss, lib, device, bad):
+    pred, target = pairs(20, device)
+    clean = with_gradients(loss(lib), pred, target, reduction="none")
+    for column in range(5):
+        pred[column, column], target[5 + column, column] = bad, bad
+    for x, expected in zip(with_gradients(loss(lib), pred, target, reduction="none"), clean, strict=True):
+        assert x[:10].isnan().all()
+        assert torch.equal(x[10:], expected[10:])
+
+
+@each(VARIANTS)
+def test_identical_boxes_are_a_minimum_with_no_push(loss, lib, device):
+    near, boxes = pairs(200, device, max_aspect=100)
+    boxes[:50, 4], boxes[40:60, 3] = 0, boxes[40:60, 2]
+    value, grad_pred, grad_target = with_gradients(loss(lib), boxes, boxes, reduction="none")
+    assert (value <= loss(lib)(near, boxes, reduction="none")).all()
+    if loss.args[0] != "kfiou_loss":
+        assert (value - (0.5 if loss.args[1].get("tau") == 2 else 0)).abs().max() <= 3e-7
+    lever = torch.cat([boxes[:, 3:4], boxes[:, 3:4], boxes[:, 2:4], torch.ones_like(value)[:, None]], -1)
+    assert (grad_pred * lever).abs().max() <= 1e-6
+    assert (grad_target * lever).abs().max() <= 1e-6
+
+
+@each(DEFAULTS, without=["smooth_l1_loss", "kfiou_loss"])
+@pytest.mark.parametrize("scale", [2.0**-50, 2.0**-10, 2.0**60])
+def test_no_absolute_epsilon(loss, lib, device, scale):
+    pred, target = pairs(30, device)
+    k = torch.tensor([scale] * 4 + [1], device=device)
+    value, grad, _ = with_gradients(loss(lib), pred * k, target * k, reduction="none")
+    assert_close((value, grad * k), with_gradients(loss(lib), pred, target, reduction="none")[:2])
+
+
+@each(DEFAULTS)
+def test_second_derivatives(loss, lib, device):
+    inputs = [x.requires_grad_() for x in pairs(2, device, torch.float64)]
+    assert torch.autograd.gradgradcheck(loss(lib), inputs, fast_mode=True)
+
+
+BOXES = torch.ones(3, 5)
+
+
+@each(DEFAULTS)
+@pytest.mark.parametrize(
+    ("arguments", "error", "message"),
+    [
+        ({"pred": BOXES.numpy()}, TypeError, "pred must be a torch.Tensor, got ndarray"),
+        ({"target": torch.ones(3, 4)}, ValueError, r"target must have shape \(\.\.\., 5\).*got \(3, 4\)"),
+        ({"pred": torch.ones(()), "target": torch.ones(())}, ValueError, "pred must have shape"),
+        ({"target": torch.ones(2, 5)}, ValueError, r"must broadcast, got shapes \(3, 5\) and \(2, 5\)"),
+        ({"pred": BOXES.bool()}, TypeError, "pred must hold .* got torch.bool"),
+        ({"pred": BOXES.cfloat()}, TypeError, "pred must be .* real numbers, got torch.complex64"),
+        ({"pred": BOXES.to_sparse()}, TypeError, "pred must be a dense"),
+        ({"target": BOXES.to("meta")}, ValueError, "target must be on the same device.*got meta"),
+        ({"weight": torch.ones(5)}, ValueError, r"weight must have shape \(3,\) or \(3, 5\), got \(5,\)"),
+        ({"weight": torch.ones(3, 4)}, ValueError, "weight must have shape"),
+        ({"weight": 2.0}, TypeError, "weight must be a torch.Tensor"),
+        ({"reduction": "max"}, ValueError, "reduction must be one of 'mean', 'sum', 'none', got 'max'"),
+        ({"avg_factor": -1}, ValueError, "avg_factor must be finite and at least 0"),
+        ({"avg_factor": torch.ones(2)}, ValueError, "avg_factor must hold one number"),
+        ({"avg_factor": 2, "reduction": "sum"}, ValueError, "avg_factor needs reduction='mean'"),
+    ],
+)
+def test_bad_tensors(loss, lib, arguments, error, message):
+    with pytest.raises(error, match=message):
+        loss(lib)(**{"pred": BOXES, "target": BOXES, **arguments})
+
+
+@pytest.mark.parametrize(
+    ("name", "option", "value", "error"),
+    [
+        ("jiou_loss", "n", 0, ValueError),
+        ("jiou_loss", "n", 2**40, ValueError),
+        ("jiou_loss", "n", 7.5, TypeError),
+        ("jiou_loss", "n", True, TypeError),
+        ("jiou_loss", "center_weight", math.nan, ValueError),
+        ("gwd_loss", "fun", "log", ValueError),
+        ("gwd_loss", "tau", 0.5, ValueError),
+        ("gwd_loss", "sqrt", "no", TypeError),
+        ("kld_loss", "alpha", 0, ValueError),
+        ("kfiou_loss", "beta", "1", TypeError),
+        ("iou_loss", "mode", "iof", ValueError),
+        ("smooth_l1_loss", "angle_period", 0, ValueError),
+        ("box_iou", "mode", "giou", ValueError),
+    ],
+)
+def test_bad_options(lib, name, option, value, error):
+    with pytest.raises(error, match=f"^{option} must"):
+        getattr(lib, name)(BOXES, BOXES, **{option: value})

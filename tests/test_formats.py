@@ -1,0 +1,85 @@
+"""Box formats against torchvision and OpenCV themselves."""
+
+import itertools
+import math
+
+import numpy as np
+import pytest
+import scenes
+import shapely
+import torch
+from torch.testing import assert_close
+
+from rotloss import box_convert, box_iou, normalize_boxes
+from rotloss.formats import FORMATS
+
+BOXES = scenes.scattered(200).double() * torch.tensor([1, 1, 1, 2, 1.99])
+
+
+@pytest.mark.parametrize(("first", "second"), list(itertools.product(FORMATS, repeat=2)))
+def test_round_trips(device, first, second):
+    boxes = BOXES.view(2, 100, 5).to(device)
+    converted = box_convert(box_convert(boxes, "rotloss", first), first, second)
+    assert_close(box_convert(converted, second, "rotloss"), boxes)
+    assert box_convert(box_convert(boxes[:, :0], "rotloss", first), first, second).shape[:2] == (2, 0)
+
+
+def test_torchvision():
+    convert = pytest.importorskip("torchvision.ops").box_convert
+    centred = box_convert(BOXES, "rotloss", "torchvision_cxcywhr")
+    assert_close(convert(centred, "cxcywhr", "xywhr"), box_convert(BOXES, "rotloss", "torchvision_xywhr"))
+    corners = convert(centred, "cxcywhr", "xyxyxyxy")
+    assert_close(corners, box_convert(BOXES, "rotloss", "corners").flatten(-2))
+    assert_close(box_convert(corners, "corners", "detectron2"), centred)
+
+
+def test_opencv():
+    cv2 = pytest.importorskip("cv2")
+    points = [cv2.boxPoints(((x, y), (w, h), a)) for x, y, w, h, a in box_convert(BOXES, "rotloss", "opencv").tolist()]
+    expected = box_convert(BOXES, "rotloss", "corners").roll(1, -2)
+    assert_close(torch.from_numpy(np.stack(points)).double(), expected, atol=1e-3, rtol=0)
+
+    quads = torch.rand(300, 4, 2, generator=torch.Generator().manual_seed(0)) * 100
+    areas = torch.tensor([math.prod(cv2.minAreaRect(quad)[1]) for quad in quads.numpy()])
+    assert_close(box_convert(quads, "corners", "rotloss")[:, 2:4].prod(-1), areas, atol=1e-2, rtol=1e-4)
+
+
+@pytest.mark.parametrize("order", list(itertools.permutations(range(4))))
+def test_any_quadrilateral_in_any_order(order):
+    quads = torch.randint(6, (100, 4, 2), generator=torch.Generator().manual_seed(0)).double()  # some degenerate
+    boxes = box_convert(quads[:, order], "corners", "rotloss")
+    points = shapely.multipoints(quads.numpy())
+    assert_close(boxes[:, 2] * boxes[:, 3], torch.from_numpy(shapely.area(shapely.oriented_envelope(points))))
+    around = shapely.convex_hull(shapely.multipoints(box_convert(boxes, "rotloss", "corners").numpy()))
+    assert shapely.covers(shapely.buffer(around, 1e-6), points).all()
+
+
+def test_corners_are_differentiable_and_keep_nan():
+    quads = torch.tensor([[0, 0, 9, 1, 8, 4.5, 1, 3], [0, 0, 0, 0, 0, 0, 0, 0], [0, 0, 1, 0, 1, math.nan, 0, 1]])
+    assert torch.autograd.gradcheck(lambda x: box_convert(x, "corners", "rotloss"), quads[0].double().requires_grad_())
+    boxes = box_convert(quads.requires_grad_(), "corners", "rotloss")
+    assert boxes[2, :4].isnan().all()
+    assert torch.autograd.grad(boxes[:2].sum(), quads)[0][:2].isfinite().all()
+
+
+@pytest.mark.parametrize(("convention", "low", "high"), [("le90", -2, 2), ("le135", -1, 3), ("oc", -2, 0)])
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+def test_conventions(device, convention, low, high, dtype):
+    boxes = (BOXES * torch.tensor([1, 1, -1, 1, 3])).to(device, dtype)
+    edges = torch.arange(-12, 13, dtype=dtype) * math.pi / 4
+    boxes[:75, 4] = torch.cat([edges, edges.nextafter(edges - 1), edges.nextafter(edges + 1)])
+    normal = normalize_boxes(boxes, convention)
+    assert box_iou(normal, boxes, aligned=True).min() > 0.9999
+    assert ((normal[:, 4] >= low * math.pi / 4) & (normal[:, 4] < high * math.pi / 4)).all()
+    assert (normal[:, 2:4] > 0).all()
+    assert convention == "oc" or (normal[:, 2] >= normal[:, 3]).all()
+    assert torch.equal(normalize_boxes(normal, convention), normal)
+
+
+def test_bad_input():
+    with pytest.raises(ValueError, match=r"in_fmt must be one of .* got 'xywhr'"):
+        box_convert(BOXES, "xywhr", "rotloss")
+    with pytest.raises(ValueError, match=r"\(\.\.\., 4, 2\) or \(\.\.\., 8\)"):
+        box_convert(BOXES, "corners", "rotloss")
+    with pytest.raises(ValueError, match="convention must be one of"):
+        normalize_boxes(BOXES, "r360")
