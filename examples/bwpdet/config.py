@@ -1,0 +1,101 @@
+"""Everything that defines a training run. The defaults are the paper's recipe."""
+
+import argparse
+import json
+import math
+from dataclasses import dataclass, field, fields
+from typing import Any
+
+BACKBONES = {"resnext50": "resnext50_32x4d.a1h_in1k", "resnet18": "resnet18.a1_in1k"}
+BOX_LOSSES = ("jiou", "gwd", "kld", "probiou", "kfiou", "iou", "giou", "diou", "smooth_l1")
+
+# What changes when no dataset is given: a small network that learns the generated scenes from scratch in minutes.
+GENERATED = {"backbone": "resnet18", "pretrained": False, "size": 128, "scales": [1.0], "epochs": 20, "lr": 2e-3}
+
+
+def _option(default: Any, description: str, **argument: Any) -> Any:
+    """A field with what `argparse` needs to offer it."""
+    if "action" not in argument:
+        argument.setdefault("type", type(default))
+    shown = "" if default in (None, {}) else f" (default: {default})"
+    return field(default_factory=lambda: default, metadata={"help": description + shown, **argument})
+
+
+@dataclass(frozen=True)
+class Config:
+    """Stored in checkpoints: a new field needs a default that keeps the behaviour of checkpoints without it."""
+
+    data: str | None = _option(None, "dataset folder; without it, generated scenes and a small recipe", type=str)
+    val_data: str | None = _option(None, "validation folder, in place of the dataset's own split", type=str)
+    val_fraction: float = _option(0.2, "share of images held out when there is no validation split")
+    split_seed: int = _option(0, "seed of that split")
+    scenes: int = _option(512, "number of generated training scenes")
+
+    backbone: str = _option("resnext50", "feature extractor", choices=tuple(BACKBONES))
+    neck: str = _option("idb-wmconv", "up-sampling network", choices=("idb-wmconv", "idb", "centernet"))
+    pretrained: bool = _option(True, "start from ImageNet weights", action=argparse.BooleanOptionalAction)
+    freeze_stem: bool = _option(False, "keep the backbone fixed up to C2", action=argparse.BooleanOptionalAction)
+    angle: str = _option(
+        "auto",
+        "angle head: (cos, sin) of twice the angle, the angle itself, or none for horizontal boxes; "
+        "auto is none if all training boxes are horizontal, else vector",
+        choices=("auto", "vector", "direct", "none"),
+    )
+
+    box_loss: str = _option("jiou", "rotloss loss added to SmoothL1; smooth_l1 adds none", choices=BOX_LOSSES)
+    box_loss_options: dict[str, Any] = _option({}, "its options as JSON, such as '{\"n\": 720}'", type=json.loads)
+    box_loss_weight: float = _option(5.0, "its weight")
+
+    size: int = _option(608, "side of the network's input, a multiple of 32")
+    tile: int | None = _option(
+        None,
+        "side of a tile before it is resized to --size (default: 1024, or the longest image side if less)",
+        type=int,
+    )
+    scales: list[float] = _option([0.5, 1.0], "scales at which scenes are tiled", type=float, nargs="+")
+    overlap: float = _option(0.25, "share of a tile that overlaps the next")
+
+    epochs: int = _option(100, "passes over the tiles")
+    batch_size: int = _option(16, "tiles in a step, over all processes")
+    lr: float = _option(1.25e-4, "Adam's learning rate before cosine decay")
+    amp: bool = _option(True, "mixed precision, where the device has it", action=argparse.BooleanOptionalAction)
+    val_every: int = _option(5, "epochs between validations; the last epoch is always validated")
+    seed: int = _option(0, "seed of the weights, the order and the augmentation")
+
+    def __post_init__(self) -> None:
+        rules = [
+            *(
+                (name, 0 < getattr(self, name) < math.inf, "positive")
+                for name in ("scenes", "epochs", "batch_size", "lr", "val_every")
+            ),
+            *(
+                (name, 0 <= getattr(self, name) < 2**63, "0 or more")
+                for name in ("seed", "split_seed", "box_loss_weight")
+            ),
+            ("size", self.size >= 64 and self.size % 32 == 0, "a multiple of 32, and at least 64"),
+            ("tile", self.tile is None or self.tile > 0, "positive"),
+            ("scales", all(0 < scale < math.inf for scale in self.scales), "positive"),
+            ("overlap", 0 <= self.overlap <= 0.9, "from 0 to 0.9"),
+            ("val_fraction", 0 < self.val_fraction < 1, "between 0 and 1"),
+            ("box_loss_options", isinstance(self.box_loss_options, dict), "a JSON object"),
+            ("freeze_stem", self.pretrained or not self.freeze_stem, "off without pretrained weights"),
+        ]
+        for name, holds, expected in rules:
+            if not holds:
+                raise ValueError(f"--{name.replace('_', '-')} must be {expected}, got {getattr(self, name)}")
+
+    @property
+    def zooms(self) -> list[float]:
+        """Network pixels per scene pixel, at each scale."""
+        return [scale * self.size / (self.tile or self.size) for scale in self.scales]
+
+
+def add_options(parser: argparse.ArgumentParser) -> None:
+    """Offer each field of `Config` as an option that is absent from the result unless it is given."""
+    for option in fields(Config):
+        parser.add_argument(f"--{option.name.replace('_', '-')}", default=argparse.SUPPRESS, **option.metadata)
+
+
+def make_config(options: dict[str, Any]) -> Config:
+    """The paper's recipe, or the small one when there is no dataset, overridden by `options`."""
+    return Config(**(options if "data" in options else GENERATED | options))

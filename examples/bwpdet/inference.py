@@ -1,0 +1,69 @@
+"""Detect objects in a scene of any size: tile, decode, merge."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+import rotloss
+from bwpdet.coding import decode_peaks
+from bwpdet.config import Config
+from bwpdet.images import Image, pad_image, zoom_image
+from bwpdet.labels import Array
+from bwpdet.tiling import tile_grid
+
+SCORE_THRESHOLD = 0.02
+NMS_THRESHOLD = 0.3
+_BATCH_PIXELS = 2**20
+
+
+class Objects(NamedTuple):
+    """What was found in one scene."""
+
+    boxes: Tensor  # (N, 5), scene pixels
+    scores: Tensor
+    classes: Tensor
+
+    @property
+    def corners(self) -> Array:
+        """The boxes as `(N, 4, 2)` points."""
+        return np.asarray(rotloss.box_convert(self.boxes.double(), "rotloss", "corners"))
+
+
+@dataclass(frozen=True)
+class Predictor:
+    """Runs a network, which must be in evaluation mode, over scenes tiled as `config` says."""
+
+    network: Callable[[Tensor], tuple[Tensor, Tensor]]
+    config: Config
+    device: torch.device
+    score_threshold: float = SCORE_THRESHOLD
+    nms_threshold: float = NMS_THRESHOLD
+
+    @torch.no_grad()
+    def __call__(self, image: Image) -> Objects:
+        """The objects in `image`, best first, on the CPU."""
+        parts = [part for zoom in self.config.zooms for part in self._scan(image, zoom)]
+        boxes, scores, classes = (torch.cat(column) for column in zip(*parts, strict=True))
+        keep = rotloss.nms(boxes, scores, self.nms_threshold, classes)
+        return Objects(boxes[keep].cpu(), scores[keep].cpu(), classes[keep].cpu())
+
+    def _scan(self, image: Image, zoom: float) -> Iterator[Objects]:
+        """Each tile reports only the objects centred in its own part, so pieces cut off by its edge are left out."""
+        size = self.config.size
+        image = zoom_image(image, zoom)
+        tiles = tile_grid(image.shape[0], image.shape[1], size, self.config.overlap)
+        step = max(_BATCH_PIXELS // size**2, 1)
+        for first in range(0, len(tiles), step):
+            batch = tiles[first : first + step]
+            crops = [pad_image(image[y.start : y.start + size, x.start : x.start + size], size) for x, y in batch]
+            logits, codes = self.network(torch.from_numpy(np.stack(crops)).to(self.device))
+            index, boxes, scores, classes = decode_peaks(logits, codes, self.score_threshold)
+            start, low, high = torch.tensor(batch, device=self.device)[index].unbind(dim=2)
+            boxes[:, :2] += start
+            own = ((boxes[:, :2] >= low) & (boxes[:, :2] <= high)).all(dim=1)
+            boxes[:, :4] /= zoom
+            yield Objects(boxes[own], scores[own], classes[own])

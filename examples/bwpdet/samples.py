@@ -1,0 +1,100 @@
+"""Training samples: augmented tiles with their targets, in an order that depends on the seed alone."""
+
+import math
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+from torch.utils.data import Dataset
+from tqdm import tqdm
+
+import rotloss
+from bwpdet.augment import jitter_colour, random_view, warp_boxes, warp_image
+from bwpdet.coding import Targets, join_targets, make_targets
+from bwpdet.config import Config
+from bwpdet.datasets import Scene
+from bwpdet.images import read_image, zoom_image
+from bwpdet.labels import Array
+from bwpdet.tiling import tile_grid
+
+Key = tuple[int, int, int]  # epoch, place in the epoch, tile
+Sample = tuple[Tensor, Targets]
+
+
+class _Tile(NamedTuple):
+    pixels: Path
+    centre: Array
+    boxes: Array  # all those of the zoomed scene
+    classes: NDArray[np.int64]
+
+
+def _cache_file(folder: Path, scene: int, scale: int) -> Path:
+    return folder / f"{scene}-{scale}.npy"
+
+
+def cache_scenes(scenes: Sequence[Scene], zooms: Sequence[float], folder: Path) -> None:
+    """Decode and scale each scene once. All workers then map the same files and read only what a tile covers."""
+
+    def store(index: int) -> None:
+        image = read_image(scenes[index].image)
+        for scale, zoom in enumerate(zooms):
+            np.save(_cache_file(folder, index, scale), zoom_image(image, zoom))
+
+    folder.mkdir(exist_ok=True)
+    with ThreadPoolExecutor(min(torch.get_num_threads(), 8)) as pool:
+        list(tqdm(pool.map(store, range(len(scenes))), "decoding", len(scenes), leave=False, disable=None))
+
+
+class TileDataset(Dataset[Sample]):
+    """Every tile of every scene at every scale, read from the folder that `cache_scenes` filled."""
+
+    def __init__(self, scenes: Sequence[Scene], classes: Sequence[str], config: Config, cache: Path) -> None:
+        self.config = config
+        self.class_count = len(classes)
+        self.tiles: list[_Tile] = []
+        numbers = {name: number for number, name in enumerate(classes)}
+        for index, scene in enumerate(scenes):
+            usable = ~scene.labels.zero_area
+            boxes = rotloss.box_convert(torch.from_numpy(scene.labels.corners[usable]), "corners", "rotloss")
+            boxes = rotloss.normalize_boxes(boxes, "le90")
+            labels = np.array([numbers[name] for name in scene.labels.names], np.int64)[usable]
+            for scale, zoom in enumerate(config.zooms):
+                path = _cache_file(cache, index, scale)
+                height, width = np.load(path, mmap_mode="r").shape[:2]
+                zoomed = boxes.numpy() * [zoom, zoom, zoom, zoom, 1]
+                middle = np.minimum([width, height], config.size) / 2
+                for x, y in tile_grid(height, width, config.size, config.overlap):
+                    self.tiles.append(_Tile(path, middle + np.array([x.start, y.start]), zoomed, labels))
+
+    def __len__(self) -> int:
+        return len(self.tiles)
+
+    def __getitem__(self, key: Key) -> Sample:
+        tile, size, horizontal = self.tiles[key[2]], self.config.size, self.config.angle == "none"
+        rng = np.random.default_rng([self.config.seed, *key])
+        view = random_view(rng, tile.centre, size, horizontal=horizontal)
+        image = jitter_colour(rng, warp_image(np.load(tile.pixels, mmap_mode="r"), view, size))
+        boxes = warp_boxes(tile.boxes, view, horizontal=horizontal)
+        return torch.from_numpy(image), make_targets(boxes, tile.classes, self.class_count, size)
+
+    @property
+    def steps_per_epoch(self) -> int:
+        """The last batch of an epoch is filled up with tiles from its start."""
+        return math.ceil(len(self) / self.config.batch_size)
+
+    def batches(self, epoch: int, rank: int = 0, world_size: int = 1) -> Iterator[list[Key]]:
+        """One process's share of each batch of an epoch."""
+        order = np.random.default_rng([self.config.seed, epoch]).permutation(len(self)).tolist()
+        size = self.config.batch_size
+        for start in range(0, len(self), size):
+            yield [(epoch, place, order[place % len(self)]) for place in range(start + rank, start + size, world_size)]
+
+
+def collate(samples: list[Sample]) -> Sample:
+    """Join samples into a batch."""
+    return torch.stack([image for image, _ in samples]), join_targets([targets for _, targets in samples])
