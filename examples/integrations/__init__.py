@@ -1,0 +1,1 @@
+"""rotloss in other people's detectors. See docs/integrations.md."""

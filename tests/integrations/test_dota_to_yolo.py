@@ -1,0 +1,35 @@
+import cv2
+import numpy as np
+import pytest
+from bwpdet.datasets import read_dataset
+from integrations.dota_to_yolo import convert
+
+LABELS = "10 5 60 10 58 30 8 25 ship 0\n70 20 104 20 104 45 70 45 007 1\n1 1 2 2 3 3 4 4 ship 0\n"
+
+
+@pytest.fixture
+def source(tmp_path):
+    for part in ("train", "val"):
+        for folder in ("images", "labelTxt"):
+            (tmp_path / "dota" / part / folder).mkdir(parents=True)
+        cv2.imwrite(str(tmp_path / "dota" / part / "images" / "a.1.png"), np.zeros((50, 100, 3), np.uint8))
+        (tmp_path / "dota" / part / "labelTxt" / "a.1.txt").write_text(LABELS)
+    return tmp_path / "dota"
+
+
+def test_objects_keep_their_class_and_stay_inside_the_image(source, tmp_path):
+    for split in read_dataset(convert(source, tmp_path / "yolo").parent):
+        (scene,) = split.scenes
+        assert scene.labels.names == ("ship", "007")
+        expected = [[10, 5, 60, 10, 58, 30, 8, 25], [70, 20, 100, 20, 100, 45, 70, 45]]
+        np.testing.assert_allclose(scene.labels.corners.reshape(-1, 8), expected, atol=1e-3)
+
+
+def test_an_existing_folder_is_not_written_into(source):
+    with pytest.raises(FileExistsError):
+        convert(source, source)
+
+
+def test_a_validation_split_is_needed(source, tmp_path):
+    with pytest.raises(ValueError, match="train/ and a val/"):
+        convert(source / "train", tmp_path / "yolo")
