@@ -1,0 +1,117 @@
+"""Pairwise IoU, NMS and the converters beside other libraries. Each peer gets its own format, made beforehand."""
+
+import functools
+import subprocess
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import pytest
+import scenes
+import torch
+from torch import Tensor
+
+import rotloss
+
+Function = Callable[..., Any]
+
+MATRICES = {  # N, M, and the side of the scene
+    "dense 2000 x 2000": (2000, 2000, 10),
+    "crowded 2000 x 2000": (2000, 2000, 500),
+    "sparse 2000 x 2000": (2000, 2000, 4000),
+    "sparse 20,000 x 200": (20_000, 200, 4000),
+    "sparse 6300 x 6300": (6300, 6300, 12_600),
+    "sparse 5 x 2,000,000": (5, 2_000_000, 1000),
+    "sparse 2,000,000 x 5": (2_000_000, 5, 1000),
+    "dense 37 x 37": (37, 37, 10),
+    "dense 1 x 1": (1, 1, 10),
+}
+SCENES = ["37", "2,000", "20,000", "200,000", "one cluster", "few huge", "mixed scales", "80 labels"]
+
+
+def in_degrees(boxes: Tensor) -> Any:
+    return rotloss.box_convert(boxes.double(), "rotloss", "opencv").numpy()
+
+
+@pytest.mark.parametrize(
+    "contender", ["rotloss", "one thread", "with backward", "floor", "powerboxes", "powerboxes parallel", "torchvision"]
+)
+@pytest.mark.parametrize("cell", MATRICES)
+def test_pairwise(measure: Function, device: str, cell: str, contender: str) -> None:
+    n, m, extent = MATRICES[cell]
+    a, b = scenes.scattered(n, extent).to(device), scenes.scattered(m, extent, seed=1).to(device)
+    run: Function = functools.partial(rotloss.box_iou, a, b)
+    if contender == "floor":  # writing the output once
+        run = functools.partial(a.new_ones, n, m)
+    elif contender == "with backward":
+        upstream = a.new_ones(n, m)
+        run = lambda: torch.autograd.grad(rotloss.box_iou(a.requires_grad_(), b), a, upstream)  # noqa: E731
+    elif contender == "torchvision":
+        if n * m > 4_000_000:
+            pytest.skip("too slow")
+        boxes = (rotloss.box_convert(x, "rotloss", "torchvision_cxcywhr") for x in (a, b))
+        run = functools.partial(pytest.importorskip("torchvision.ops").box_iou, *boxes, fmt="cxcywhr")
+    elif contender.startswith("powerboxes"):
+        name = "parallel_rotated_iou_distance" if "parallel" in contender else "rotated_iou_distance"
+        run = functools.partial(
+            getattr(pytest.importorskip("powerboxes"), name), in_degrees(a.cpu()), in_degrees(b.cpu())
+        )
+    measure("pairwise IoU", cell, contender, run, threads=1 if contender == "one thread" else 2)
+
+
+@pytest.mark.parametrize("contender", ["rotloss", "one thread", "powerboxes R-tree", "OpenCV"])
+@pytest.mark.parametrize("cell", SCENES)
+def test_nms(measure: Function, device: str, cell: str, contender: str) -> None:
+    count = int(cell.replace(",", "")) if cell.replace(",", "").isdigit() else 20_000
+    boxes, scores = scenes.detections(count, per_object=count if cell == "one cluster" else 10)
+    labels = torch.arange(count) % 80 if cell == "80 labels" else None
+    if cell == "few huge":
+        boxes[:100, 2:4] *= 100
+    elif cell == "mixed scales":
+        boxes[:, 2:4] *= torch.logspace(-1.5, 1, count)[:, None]
+
+    run: Function
+    if contender == "powerboxes R-tree":  # it has no labels, so it gets one call for each
+        nms = pytest.importorskip("powerboxes").rtree_rotated_nms
+        masks: list[Any] = [slice(None)] if labels is None else [labels == label for label in range(80)]
+        groups = [(in_degrees(boxes[mask]), scores[mask].double().numpy()) for mask in masks]
+        run = lambda: [nms(*group, 0.5, 0.0) for group in groups]  # noqa: E731
+    elif contender == "OpenCV":
+        if count > 2000:
+            pytest.skip("too slow")
+        rectangles = [((x, y), (w, h), a) for x, y, w, h, a in in_degrees(boxes).tolist()]
+        run = functools.partial(pytest.importorskip("cv2").dnn.NMSBoxesRotated, rectangles, scores.tolist(), 0.0, 0.5)
+    else:
+        labels = None if labels is None else labels.to(device)
+        run = functools.partial(rotloss.nms, boxes.to(device), scores.to(device), 0.5, labels)
+    measure("NMS", cell, contender, run, threads=1 if contender == "one thread" else 2)
+
+
+@pytest.mark.parametrize("contender", ["rotloss", "torchvision", "OpenCV"])
+@pytest.mark.parametrize("count", [37, 50_000])
+@pytest.mark.parametrize("task", ["to corners", "from corners", "normalize"])
+def test_converters(measure: Function, device: str, task: str, count: int, contender: str) -> None:
+    boxes = scenes.scattered(count).to(device)
+    corners = rotloss.box_convert(boxes, "rotloss", "corners")
+    run: Function
+    match contender, task:
+        case "rotloss", "to corners":
+            run = functools.partial(rotloss.box_convert, boxes, "rotloss", "corners")
+        case "rotloss", "from corners":
+            run = functools.partial(rotloss.box_convert, corners, "corners", "rotloss")
+        case "rotloss", "normalize":
+            run = functools.partial(rotloss.normalize_boxes, boxes, "le90")
+        case "torchvision", "to corners":  # its way back assumes a rectangle with ordered corners
+            run = functools.partial(pytest.importorskip("torchvision.ops").box_convert, boxes, "cxcywhr", "xyxyxyxy")
+        case "OpenCV", "from corners":
+            enclose, quads = pytest.importorskip("cv2").minAreaRect, corners.cpu().numpy()
+            run = lambda: [enclose(quad) for quad in quads]  # noqa: E731
+        case _:
+            pytest.skip("no such operation")
+    measure("converters", f"{task}, {count:,}", contender, run)
+
+
+@pytest.mark.parametrize("contender", ["rotloss", "torch"])
+def test_import(measure: Function, contender: str) -> None:
+    command = [sys.executable, "-c", f"import {contender}"]
+    measure("import", "a new interpreter", contender, functools.partial(subprocess.run, command, check=True))
