@@ -58,6 +58,12 @@ void pairwise(int pass, bool over_a, Index batches, Index n, Index m, Address a,
 }
 
 template <class T>
+void scale_rows(Index rows, Address boxes, Address factors, int threads) {
+  const py::gil_scoped_release release;
+  cpu::scale_rows(at<T>(boxes), at<T>(factors), rows, threads);
+}
+
+template <class T>
 Index cpu_nms(Index rows, Address boxes, Address labels, T threshold, Address scores, Address keep, int threads) {
   const py::gil_scoped_release release;
   return cpu::run(NmsJob<T>{rows, at<T>(boxes), at<Index>(labels), threshold}, at<double>(scores), at<Index>(keep),
@@ -82,6 +88,7 @@ void define_kernels(py::module_ parent, const char* name) {
       module.def("nms", cuda_nms<T>);
     } else {
       module.def("nms", cpu_nms<T>);
+      module.def("scale_rows", scale_rows<T>);
     }
   }
 }

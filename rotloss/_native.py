@@ -117,6 +117,15 @@ def loss(
     return value, grad_pred, grad_target
 
 
+def scale_rows(boxes: Tensor, factors: Tensor) -> None:
+    """Multiplies contiguous ``(..., 5)`` boxes in place. On the CPU, torch is slow to broadcast along so short a row."""
+    if boxes.is_cpu:
+        factors = factors.contiguous()
+        _launch("scale_rows", boxes, factors.numel(), boxes.data_ptr(), factors.data_ptr())
+    else:
+        boxes.mul_(factors.unsqueeze(-1))
+
+
 def polar(boxes: Tensor, directions: Tensor, upstream: Tensor | None = None) -> Tensor:
     """The radii along ``(2, n)`` directions; or, given the radii's gradient, that of the boxes."""
     boxes, directions, n = boxes.contiguous(), directions.contiguous(), directions.shape[1]

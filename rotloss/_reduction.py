@@ -2,6 +2,7 @@
 
 import torch
 from torch import Tensor
+from torch.compiler import is_compiling
 
 from . import _inputs, _options
 
@@ -11,7 +12,10 @@ REDUCTIONS = ("mean", "sum", "none")
 def divisor(pred: Tensor, reduction: str, avg_factor: float | Tensor | None) -> float | Tensor | None:
     """What the sum of the rows is divided by, or None if they are not summed. Never 0: no rows give a loss of 0."""
     if reduction == "mean" and avg_factor is None:
-        return max(pred.numel() // 5, 1)
+        count = pred.numel() // 5
+        if type(count) is int and not is_compiling():
+            return count or 1
+        return pred.new_full((), count).clamp_min(1)  # a tracer assumes that a size is not 0, and would drop the test
     _options.choice("reduction", reduction, REDUCTIONS)
     if reduction == "none":
         return None
@@ -25,8 +29,8 @@ def divisor(pred: Tensor, reduction: str, avg_factor: float | Tensor | None) -> 
     _inputs.check_tensor("avg_factor", avg_factor, None if avg_factor.is_cpu else pred)
     if avg_factor.numel() != 1:
         raise ValueError(f"avg_factor must hold one number, got shape {tuple(avg_factor.shape)}")
-    count = avg_factor.reshape(()).to(pred.dtype)
-    return torch.where(count == 0, 1, count)
+    total = avg_factor.reshape(()).to(pred.dtype)
+    return torch.where(total == 0, 1, total)
 
 
 def reduce(rows: Tensor, by: float | Tensor | None) -> Tensor:

@@ -46,14 +46,16 @@ def box_convert(boxes: Tensor, in_fmt: str, out_fmt: str) -> Tensor:
         x, y, w, h, angle = _enclosing_rectangle(boxes)
     else:
         x, y, w, h, angle = boxes.unbind(-1)
-        angle = angle * _RADIANS_PER_UNIT[in_fmt]
+        angle = angle * _RADIANS_PER_UNIT[in_fmt]  # also makes it contiguous, which sine and cosine need to be quick
     if in_fmt == "torchvision_xywhr":
         x, y = _point(x, y, w / 2, h / 2, angle)
 
     if out_fmt == "corners":
-        w, h = w.abs() / 2, h.abs() / 2
-        xs, ys = _point(x, y, torch.stack([-w, w, w, -w]), torch.stack([-h, -h, h, h]), angle)
-        return torch.stack([xs, ys], -1).movedim(0, -2).contiguous()
+        cos, sin, w, h = angle.cos() / 2, angle.sin() / 2, w.abs(), h.abs()
+        ux, uy, vx, vy = w * cos, w * sin, h * sin, h * cos
+        x1, y1, x2, y2 = ux - vx, uy + vy, ux + vx, uy - vy
+        corners = torch.stack([x - x1, y - y1, x + x2, y + y2, x + x1, y + y1, x - x2, y - y2], -1)
+        return corners.view(*x.shape, 4, 2)
     if out_fmt == "torchvision_xywhr":
         x, y = _point(x, y, -w / 2, -h / 2, angle)
     return torch.stack([x, y, w, h, angle / _RADIANS_PER_UNIT[out_fmt]], -1)
@@ -79,12 +81,8 @@ def _enclosing_rectangle(corners: Tensor) -> tuple[Tensor, Tensor, Tensor, Tenso
     dx, dy = (torch.cat([v[1:], v[2:] - v[1], v[3:] - v[2]]) for v in (xs, ys))
     angles = torch.atan2(dy, torch.where((dx == 0) & (dy == 0), 1, dx))
 
-    best, least = angles[0], None
-    for candidate in angles:
-        left, right, bottom, top = _extents(xs.detach(), ys.detach(), candidate.detach())
-        area = (right - left) * (top - bottom)
-        best = best if least is None else torch.where(area < least, candidate, best)
-        least = area if least is None else area.minimum(least)
+    left, right, bottom, top = _extents(xs.detach().unsqueeze(1), ys.detach().unsqueeze(1), angles.detach())
+    best = angles.gather(0, ((right - left) * (top - bottom)).min(0, keepdim=True).indices)[0]
     angle = best + ((angles[0] - best) / (math.pi / 2)).round() * (math.pi / 2)
 
     left, right, bottom, top = _extents(xs, ys, angle)
@@ -102,6 +100,7 @@ def normalize_boxes(boxes: Tensor, convention: str) -> Tensor:
     _inputs.check_boxes("boxes", boxes)
     x, y, w, h, angle = _inputs.promoted(boxes).unbind(-1)
     w, h = w.abs(), h.abs()
+    angle = torch.where(angle.abs() > 2 * math.pi, angle.tan().atan(), angle)  # a remainder by pi would drift
     if convention == "oc":
         angle = _wrap(angle, -math.pi / 2)
         swap = angle >= 0

@@ -74,7 +74,7 @@ def test_weights(loss, lib, device):
     for given in (weight, weight[:, None], weight[:, None].repeat(1, 5), weight.double()):
         assert_close(with_gradients(f, pred, target, weight=given, reduction="none"), expected)
     assert_close(f(pred, target, weight > 0), (value * (weight > 0)).mean())
-    assert_close(with_gradients(f, pred, target, weight + 1, reduction="sum")[3], value)
+    assert_close(with_gradients(f, pred, target, weight, reduction="sum")[3], value)
 
 
 @each(DEFAULTS, without=["smooth_l1_loss"])
@@ -196,6 +196,15 @@ def test_no_absolute_epsilon(loss, lib, device, scale):
 def test_second_derivatives(loss, lib, device):
     inputs = [x.requires_grad_() for x in pairs(2, device, torch.float64)]
     assert torch.autograd.gradgradcheck(loss(lib), inputs, fast_mode=True)
+
+
+@each(DEFAULTS)
+def test_second_derivatives_of_parallel_boxes(loss, device):
+    pred, target = torch.tensor([[1, 0.7, 3, 2, 0], [0, 0, 4, 2.2, 0]], device=device)
+    single = torch.autograd.functional.hessian(lambda p: loss()(p, target), pred)
+    tilted = pred.double() + pred.new_tensor([0, 0, 0, 0, 1e-6])
+    expected = torch.autograd.functional.hessian(lambda p: loss()(p, target.double()), tilted)
+    assert_close(single.double(), expected, atol=1e-3, rtol=1e-3)
 
 
 BOXES = torch.ones(3, 5)

@@ -68,6 +68,7 @@ def test_conventions(device, convention, low, high, dtype):
     boxes = (BOXES * torch.tensor([1, 1, -1, 1, 3])).to(device, dtype)
     edges = torch.arange(-12, 13, dtype=dtype) * math.pi / 4
     boxes[:75, 4] = torch.cat([edges, edges.nextafter(edges - 1), edges.nextafter(edges + 1)])
+    boxes[75:95, 4] = torch.logspace(1, 20, 20)
     normal = normalize_boxes(boxes, convention)
     assert box_iou(normal, boxes, aligned=True).min() > 0.9999
     assert ((normal[:, 4] >= low * math.pi / 4) & (normal[:, 4] < high * math.pi / 4)).all()

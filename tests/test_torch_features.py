@@ -86,10 +86,28 @@ def test_a_weight_gets_its_gradient_under_vmap(device):
     assert_close(with_gradients(function, torch.ones(2, 4, device=device))[1], expected)
 
 
-def test_forward_mode_and_compiled_transforms(device):
+@every_call
+def test_forward_mode_and_functionalize(call, device):
+    def total(a, b):
+        return call(rotloss, a, b).sum()
+
+    pred, target = pairs(3, device, torch.float64)
+    value, *grads = with_gradients(total, pred, target)
+    assert_close(torch.func.jacfwd(total, (0, 1))(pred, target), grads)
+    assert_close(torch.func.functionalize(total)(pred, target), value)
+
+
+def test_an_exported_mean_of_no_rows_is_zero(device):
+    pred, target = pairs(5, device)
+    rows = {0: torch.export.Dim("rows")}
+    exported = torch.export.export(rotloss.JIoULoss(), (pred, target), dynamic_shapes=(rows, rows)).module()
+    assert_close(exported(pred[:3], target[:3]), rotloss.jiou_loss(pred[:3], target[:3]))
+    assert exported(pred[:0], target[:0]) == 0
+
+
+def test_nested_and_compiled_transforms(device):
     pred, target = pairs(5, device, torch.float64)
     grad = with_gradients(rotloss.kld_loss, pred, target)[1]
-    assert_close(torch.func.jacfwd(rotloss.kld_loss)(pred, target), grad)
     assert_close(
         torch.compile(torch.func.grad(rotloss.kld_loss), backend="aot_eager", fullgraph=True)(pred, target), grad
     )

@@ -46,6 +46,14 @@ void run(const PairwiseJob<T>& job, int threads) {
   });
 }
 
+template <class T>
+void scale_rows(T* boxes, const T* factors, Index rows, int threads) {
+  const auto kernel = kernels<T>().scale_rows;
+  parallel_for(pieces(rows, 512), 8, threads, [&](Index i) { kernel(boxes, factors, piece(i, rows, 512)); });
+}
+
+template void scale_rows(float*, const float*, Index, int);
+template void scale_rows(double*, const double*, Index, int);
 template void run(const LossJob<float>&, int);
 template void run(const LossJob<double>&, int);
 template void run(const PolarJob<float>&, int);

@@ -20,6 +20,10 @@ void run(const PolarJob<T>& job, int threads);
 template <class T>
 void run(const PairwiseJob<T>& job, int threads);
 
+// Multiplies each of the (rows, 5) boxes by its factor.
+template <class T>
+void scale_rows(T* boxes, const T* factors, Index rows, int threads);
+
 // Writes the kept rows, best score first, and returns their number. Rows with a NaN score or a non-finite box go.
 template <class T>
 Index run(const NmsJob<T>& job, const double* scores, Index* keep, int threads);

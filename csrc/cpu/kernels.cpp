@@ -10,7 +10,8 @@
 namespace rotloss::ROTLOSS_ISA {
 
 template <class T>
-constexpr cpu::Kernels<T> kKernels = {loss_rows<T>, polar_rows<T>, overlap_tile<T>, overlap_gradient<T>, nms_group<T>};
+constexpr cpu::Kernels<T> kKernels = {loss_rows<T>,    scale_rows<T>,       polar_rows<T>,
+                                      overlap_tile<T>, overlap_gradient<T>, nms_group<T>};
 
 extern const cpu::InstructionSet instruction_set = {ROTLOSS_NAME(ROTLOSS_ISA), kKernels<float>, kKernels<double>};
 

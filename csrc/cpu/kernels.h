@@ -45,6 +45,7 @@ struct NmsGroup {
 template <class T>
 struct Kernels {
   double (*loss)(const LossJob<T>&, Range rows);  // returns the sum of those rows
+  void (*scale_rows)(T* boxes, const T* factors, Range rows);
   void (*polar)(const PolarJob<T>&, Range rows);
   void (*overlap)(const PairwiseJob<T>&, Index batch, Range a, Range b, bool lanes_over_b);
   void (*overlap_gradient)(const PairwiseJob<T>&, Index batch, Range owners);

@@ -54,4 +54,14 @@ double loss_rows(const LossJob<T>& job, Range rows) {
   return dispatch_loss<LossLoop>(job, rows);
 }
 
+template <class T>
+void scale_rows(T* boxes, const T* factors, Range rows) {
+  for (Index i = rows.begin; i < rows.end; i += Real<T>::kLanes) {
+    const Index left = rows.end - i;
+    const auto b = load_boxes(boxes + 5 * i, left);
+    const auto k = load(factors + i, left);
+    store_boxes(boxes + 5 * i, Box<Real<T>>{b.x * k, b.y * k, b.w * k, b.h * k, b.angle * k}, left);
+  }
+}
+
 }  // namespace rotloss::ROTLOSS_ISA

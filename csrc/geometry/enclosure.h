@@ -58,25 +58,40 @@ ROTLOSS_INLINE auto hull_area(const Pair<V, Wrt>& q) {
 // The squared largest distance between any two of the eight corners. Tied distances share the gradient.
 template <class V, unsigned Wrt>
 ROTLOSS_INLINE auto squared_diameter(const Pair<V, Wrt>& q) {
-  const auto ux = q.p1 * q.c, uy = q.p1 * q.s;
-  const auto vx = q.p2 * q.s, vy = q.p2 * q.c;
-  const auto x1 = ux - vx, y1 = uy + vy, x2 = ux + vx, y2 = uy - vy;
-  // From each corner of the prediction to the target's farthest one; then the two diagonals.
-  const auto d0 = square(abs(q.x + x1) + q.t1) + square(abs(q.y + y1) + q.t2);
-  const auto d1 = square(abs(q.x - x1) + q.t1) + square(abs(q.y - y1) + q.t2);
-  const auto d2 = square(abs(q.x + x2) + q.t1) + square(abs(q.y + y2) + q.t2);
-  const auto d3 = square(abs(q.x - x2) + q.t1) + square(abs(q.y - y2) + q.t2);
-  const auto d4 = (square(q.p1) + square(q.p2)) * 4;
-  const auto d5 = (square(q.t1) + square(q.t2)) * 4;
-  const V all[6] = {d0.value, d1.value, d2.value, d3.value, d4.value, d5.value};
-  const V largest = max(max(max(all[0], all[1]), max(all[2], all[3])), max(all[4], all[5]));
-  V is[6], ties = 0;
+  const V c = q.c.value, s = q.s.value, p1 = q.p1.value, p2 = q.p2.value, t1 = q.t1.value, t2 = q.t2.value;
+  // The prediction's corners are its centre plus and minus (x1, y1) and (x2, y2).
+  const V x1 = p1 * c - p2 * s, y1 = p1 * s + p2 * c, x2 = p1 * c + p2 * s, y2 = p1 * s - p2 * c;
+  const V xs[4] = {q.x.value + x1, q.x.value - x1, q.x.value + x2, q.x.value - x2};
+  const V ys[4] = {q.y.value + y1, q.y.value - y1, q.y.value + y2, q.y.value - y2};
+  // The candidates: from each of those corners to the target's farthest one, and the two diagonals.
+  const V pred_diagonal = fma(p1, p1, p2 * p2) * 4, target_diagonal = fma(t1, t1, t2 * t2) * 4;
+  V far_x[4], far_y[4], distance[4], largest = max(pred_diagonal, target_diagonal);
   ROTLOSS_UNROLL
-  for (int i = 0; i < 6; ++i) {
-    is[i] = only(all[i] == largest, V(1));
-    ties = ties + is[i];
+  for (int i = 0; i < 4; ++i) {
+    far_x[i] = abs(xs[i]) + t1;
+    far_y[i] = abs(ys[i]) + t2;
+    distance[i] = fma(far_x[i], far_x[i], far_y[i] * far_y[i]);
+    largest = max(largest, distance[i]);
   }
-  return chain(largest, 1 / ties, chain(largest, is[0], d0, is[1], d1, is[2], d2, is[3], d3, is[4], d4, is[5], d5));
+
+  // Half the derivatives of the largest, by each corner and by the target's sides.
+  const V is_pred = only(pred_diagonal == largest, V(4)), is_target = only(target_diagonal == largest, V(4));
+  V gx[4], gy[4], by_t1 = is_target * t1, by_t2 = is_target * t2, ties = (is_pred + is_target) * 0.25;
+  ROTLOSS_UNROLL
+  for (int i = 0; i < 4; ++i) {
+    const auto is = distance[i] == largest;
+    ties = ties + only(is, V(1));
+    by_t1 = by_t1 + only(is, far_x[i]);
+    by_t2 = by_t2 + only(is, far_y[i]);
+    gx[i] = only(is & (xs[i] != 0), flip(far_x[i], xs[i]));
+    gy[i] = only(is & (ys[i] != 0), flip(far_y[i], ys[i]));
+  }
+  const V gx1 = gx[0] - gx[1], gy1 = gy[0] - gy[1], gx2 = gx[2] - gx[3], gy2 = gy[2] - gy[3];
+  const auto half = chain(largest, (gx[0] + gx[1]) + (gx[2] + gx[3]), q.x, (gy[0] + gy[1]) + (gy[2] + gy[3]), q.y,
+                          fma(gy1, x1, -gx1 * y1) + fma(gy2, x2, -gx2 * y2), q.turn,
+                          fma(gx1 + gx2, c, fma(gy1 + gy2, s, is_pred * p1)), q.p1,
+                          fma(gy1 - gy2, c, fma(gx2 - gx1, s, is_pred * p2)), q.p2, by_t1, q.t1, by_t2, q.t2);
+  return chain(largest, 2 / ties, half);
 }
 
 }  // namespace rotloss::ROTLOSS_ISA

@@ -5,14 +5,15 @@ from typing import Any, NoReturn
 
 import torch
 from torch import Tensor
-from torch.autograd import forward_ad
 from torch.compiler import is_compiling
 
 from .._native import has_kernels
+from ..reference.pair import in_forward_mode
 
 _LIBRARY = torch.library.Library("rotloss", "DEF")
 _PLAIN = (Tensor, torch.nn.Parameter)
 
+_functorch: Any = torch._C._functorch
 _in_func_transform = torch._C._are_functorch_transforms_active
 _dispatch_modes = torch._C._len_torch_dispatch_stack
 _function_modes = torch._C._is_torch_function_mode_enabled
@@ -24,7 +25,7 @@ def needs_reference(boxes: Tensor) -> bool:
     """True on a device with no kernel, in forward-mode differentiation, and for torch.func under torch.compile."""
     return (
         not (boxes.is_cpu or has_kernels(boxes.device))
-        or forward_ad._current_level >= 0
+        or in_forward_mode()
         or (_in_func_transform() and is_compiling())
     )
 
@@ -70,9 +71,11 @@ def differentiable(
     setup_context: Callable[..., None] = lambda ctx, inputs, output: None,
     backward: Callable[..., Any] = _no_second_derivative,
     unbatched: tuple[int, ...] = (),
+    under_vmap: Callable[..., Any] | None = None,
 ) -> Callable[..., Any]:
     """Gives an operator its derivative and returns the function to call it by. Its tensors must share their leading
-    dimensions, except for those at the positions in ``unbatched``."""
+    dimensions, except for those at the positions in ``unbatched``. vmap turns its dimension into one more of
+    those, and calls ``under_vmap`` if that is given."""
     torch.library.register_autograd(operator, backward, setup_context=setup_context, lib=_LIBRARY)
 
     def vmap(info: Any, in_dims: tuple[Any, ...], *arguments: Any) -> tuple[Any, Any]:
@@ -80,15 +83,18 @@ def differentiable(
         for i, (x, dim) in enumerate(zip(arguments, in_dims, strict=True)):
             if isinstance(x, Tensor) and i not in unbatched:
                 batched[i] = x.expand(info.batch_size, *x.shape) if dim is None else x.movedim(dim, 0)
-        return call(*batched), 0
+        return (under_vmap or call)(*batched), 0
 
-    # torch.func cannot use a derivative that is registered on an operator.
+    torch.library.register_vmap(operator, vmap, lib=_LIBRARY)
+
+    # torch.func.grad cannot use a derivative that is registered on an operator.
     methods = {"forward": lambda *x: operator(*x), "setup_context": setup_context, "backward": backward, "vmap": vmap}
     function: Any = type(
         operator.__name__.split(".")[0], (torch.autograd.Function,), {k: staticmethod(f) for k, f in methods.items()}
     )
 
     def call(*arguments: Any) -> Any:
-        return function.apply(*arguments) if _in_func_transform() else operator(*arguments)
+        under_grad = _in_func_transform() and _functorch.peek_interpreter_stack().key() == _functorch.TransformType.Grad
+        return function.apply(*arguments) if under_grad else operator(*arguments)
 
     return call

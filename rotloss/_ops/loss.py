@@ -63,9 +63,8 @@ class _Direct(torch.autograd.Function):
             factor = upstream.unsqueeze(-1) if scale is None else upstream * scale
             return buffers[0] * factor, buffers[1] * factor if gradients > 1 else None, None
         if scale is None or not upstream.is_cpu or upstream.item() != 1:
-            factor = upstream.unsqueeze(-1) if scale is None else upstream
             for buffer in buffers[:gradients]:
-                buffer.mul_(factor)
+                buffer.mul_(upstream) if scale is not None else _native.scale_rows(buffer, upstream)
         return *buffers, None
 
 
@@ -106,10 +105,20 @@ def _backward(ctx: Any, upstream: Tensor | None, *second_order: Tensor | None) -
         return None, None, *(*reference.pull_back(ctx.formula, inputs, (upstream, *second)), None)[:3], None
     if upstream is None:
         return (None,) * 6
-    if ctx.gradients < 1 + needs[1]:  # vmap and tracing can hide from the forward pass that a gradient is wanted
+    if ctx.gradients < 1 + needs[1]:  # a graph may have been traced without gradients
         _, *saved = _rows(*ctx.formula, pred, target, weight, 1 + needs[1])
     grads = [x * upstream.unsqueeze(-1) if needed else None for x, needed in zip(saved, needs, strict=False)]
     return None, None, *grads, None, None
+
+
+def _under_vmap(
+    name: str, options: list[float], pred: Tensor, target: Tensor, weight: Tensor | None, gradients: int
+) -> Any:
+    if gradients:
+        return _rows(name, options, pred, target, weight, gradients)
+    # Batched tensors hide whether they require gradients. Unwrapped, they show it.
+    nothing = pred.new_empty((*pred.shape[:-1], 0))
+    return evaluate((name, tuple(options)), pred, target, weight), nothing, nothing
 
 
 _rows = differentiable(
@@ -121,4 +130,5 @@ _rows = differentiable(
     ),
     _setup_context,
     _backward,
+    under_vmap=_under_vmap,
 )

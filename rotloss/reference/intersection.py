@@ -6,9 +6,15 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .pair import Pair
+from .pair import Pair, in_forward_mode
 
 _PARALLEL = 1e-20
+
+
+def _crossing(gap: Tensor, slope: Tensor) -> Tensor:
+    """``gap / slope``. A parallel edge's crossing has no derivative; the formal one would overflow."""
+    parallel = slope.abs() <= 2 * _PARALLEL
+    return torch.where(parallel, (gap / slope).detach(), gap / torch.where(parallel, 1, slope))
 
 
 def _clip(
@@ -25,8 +31,8 @@ def _clip(
     left, right, bottom, top = -b1 - x, b1 - x, -b2 - y, b2 - y
     first_x, last_x = torch.where(dx > 0, left, right), torch.where(dx > 0, right, left)
     first_y, last_y = torch.where(dy > 0, bottom, top), torch.where(dy > 0, top, bottom)
-    start, stop = ((first_y - mid_y) / dy).clamp(-half, half), ((last_y - mid_y) / dy).clamp(-half, half)
-    enter, leave = ((first_x - mid_x) / dx).clamp(start, stop), ((last_x - mid_x) / dx).clamp(start, stop)
+    start, stop = (_crossing(bound - mid_y, dy).clamp(-half, half) for bound in (first_y, last_y))
+    enter, leave = (_crossing(bound - mid_x, dx).clamp(start, stop) for bound in (first_x, last_x))
     inside = (leave - enter) * (mid_x + dx * (enter + leave) / 2)
     return dy * ((enter - start) * first_x + inside + (stop - leave) * last_x), enter, leave
 
@@ -63,20 +69,37 @@ class _Area(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor | None, ...]:
-        x, y, c, s, p1, p2, t1, t2, area = ctx.saved_tensors
-        g = torch.where(area > 0, upstream, 0)
-        length, moment = _edges_inside(x, y, c, s, p1, p2, t1, t2)
-        forwards, sideways, by_angle = g * (length[0] - length[2]), g * (length[1] - length[3]), -g * moment.sum(0)
-        by_t1 = by_t2 = None
-        if ctx.needs_input_grad[6]:
-            other = _edges_inside(-(c * x + s * y), s * x - c * y, c, -s, t1, t2, p1, p2)[0]
-            by_t1, by_t2 = g * (other[0] + other[2]), g * (other[1] + other[3])
-        by_p1, by_p2 = g * (length[0] + length[2]), g * (length[1] + length[3])
-        by_x, by_y = c * forwards - s * sideways, s * forwards + c * sideways
-        return by_x, by_y, -s * by_angle, c * by_angle, by_p1, by_p2, by_t1, by_t2
+        slopes = _slopes(ctx.saved_tensors, ctx.needs_input_grad[6])
+        return tuple(None if slope is None else slope * upstream for slope in slopes)
+
+
+class _ForwardModeArea(_Area):
+    """Apart, because torch.compile refuses a function that has ``jvp``."""
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: tuple[Tensor, ...], output: Tensor) -> None:
+        ctx.save_for_backward(*inputs, output)
+        ctx.save_for_forward(*inputs, output)
+
+    @staticmethod
+    def jvp(ctx: Any, *tangents: Any) -> Any:
+        return sum(slope * t for slope, t in zip(_slopes(ctx.saved_tensors, True), tangents, strict=True))
+
+
+def _slopes(saved: tuple[Tensor, ...], by_target: bool) -> list[Tensor | None]:
+    """The area's derivative by each of ``_Area``'s inputs."""
+    x, y, c, s, p1, p2, t1, t2, area = saved
+    length, moment = (v * (area > 0) for v in _edges_inside(x, y, c, s, p1, p2, t1, t2))
+    forwards, sideways, by_angle = length[0] - length[2], length[1] - length[3], -moment.sum(0)
+    by_place = [c * forwards - s * sideways, s * forwards + c * sideways, -s * by_angle, c * by_angle]
+    by_pred = [*by_place, length[0] + length[2], length[1] + length[3]]
+    if not by_target:
+        return [*by_pred, None, None]
+    other = _edges_inside(-(c * x + s * y), s * x - c * y, c, -s, t1, t2, p1, p2)[0] * (area > 0)
+    return [*by_pred, other[0] + other[2], other[1] + other[3]]
 
 
 def intersection_area(q: Pair) -> Tensor:
     x, y, _, _ = q.offsets()
-    area: Tensor = _Area.apply(x, y, q.c, q.s, q.p1, q.p2, q.t1, q.t2)
+    area: Tensor = (_ForwardModeArea if in_forward_mode() else _Area).apply(x, y, q.c, q.s, q.p1, q.p2, q.t1, q.t2)
     return area

@@ -7,6 +7,7 @@ from torch import Tensor
 
 from .. import _inputs, _options
 from . import exact
+from .pair import in_forward_mode
 from .rows import evaluate
 
 _PAIRS_AT_ONCE = 2**20
@@ -31,6 +32,8 @@ def box_iou(a: Tensor, b: Tensor, *, aligned: bool = False, mode: str = "iou") -
     else:  # in slices, to bound the temporaries
         slices = rows.split(max(1, _PAIRS_AT_ONCE // max(1, b.numel() // 5)), -3)
         result = torch.cat([exact.iou(part, columns, *formula[1]) for part in slices], -2)
+    if in_forward_mode():
+        return result * torch.where(bad_a | bad_b.mT, torch.nan, 1)
     result = _Spoil.apply(result, a, b, bad_a | bad_b.mT)
     return result
 

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor
+from torch.autograd import forward_ad
 
 # An ellipse or a Gaussian needs a width. Its half sides count as at least these shares of the longest half side and
 # of the distance between the centres, and at least SMALLEST_UNIT, which keeps every formula within float32's range.
@@ -52,6 +53,10 @@ def make_pair(pred: Tensor, target: Tensor, *, widen: bool) -> Pair:
     c, s = pc * cos + ps * sin, ps * cos - pc * sin
     c = c + torch.where(s == 0, c.sign() - c, 0).detach()  # exactly 1 or -1 for parallel boxes
     return Pair(unit, empty, p1, p2, t1, t2, c, s, cos, sin, dx / unit, dy / unit)
+
+
+def in_forward_mode() -> bool:
+    return forward_ad._current_level >= 0
 
 
 def root(x: Tensor) -> Tensor:

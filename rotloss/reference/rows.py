@@ -49,6 +49,8 @@ def weighted_rows(formula: Formula, pred: Tensor, target: Tensor, weight: Tensor
         elif not per_column:
             weight = weight.mean(-1, keepdim=True)
         used = (weight != 0).any(-1, keepdim=True)
+        if weight.requires_grad:  # a weight of 0 has a gradient of its own, the row's loss
+            used = used | (pred.isfinite() & target.isfinite()).all(-1, keepdim=True)
         pred, target, weight = torch.where(used, pred, 1), torch.where(used, target, 1), torch.where(used, weight, 0)
     value = _FORMULAS[name](pred, target, *options)
     if weight is not None:
