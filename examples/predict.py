@@ -7,8 +7,6 @@ import argparse
 from collections.abc import Sequence
 from pathlib import Path
 
-from tqdm import tqdm
-
 from bwpdet.checkpoint import Checkpoint
 from bwpdet.devices import choose_device
 from bwpdet.drawing import draw_objects
@@ -17,6 +15,7 @@ from bwpdet.files import by_name, find_files, make_empty_folder
 from bwpdet.images import IMAGE_SUFFIXES, read_image, write_image
 from bwpdet.inference import NMS_THRESHOLD, SCORE_THRESHOLD, Predictor
 from bwpdet.task1 import group_by_class, write_task1
+from tqdm import tqdm
 
 
 def fraction(text: str) -> float:

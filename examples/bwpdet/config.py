@@ -1,6 +1,8 @@
 """Everything that defines a training run. The defaults are the paper's recipe."""
 
+# ruff: noqa: RUF009  (_option returns a dataclasses.field)
 import argparse
+import copy
 import json
 import math
 from dataclasses import dataclass, field, fields
@@ -18,7 +20,7 @@ def _option(default: Any, description: str, **argument: Any) -> Any:
     if "action" not in argument:
         argument.setdefault("type", type(default))
     shown = "" if default in (None, {}) else f" (default: {default})"
-    return field(default_factory=lambda: default, metadata={"help": description + shown, **argument})
+    return field(default_factory=lambda: copy.copy(default), metadata={"help": description + shown, **argument})
 
 
 @dataclass(frozen=True)

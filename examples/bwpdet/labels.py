@@ -106,8 +106,8 @@ def _parse_dota(line: str) -> list[Row]:
         return []
     fields = line.split()
     words, flag = (fields[8:-1], fields[-1]) if len(fields) > 9 else (fields[8:], "0")
-    # A name may have several words, but a surplus coordinate or a second object must not pass for part of one.
-    if not words or (len(words) > 1 and (_is_number(words[0]) or sum(map(_is_number, words)) > 1)):
+    # A name is one whole number or some words: a stray coordinate or a second object must not pass for part of one.
+    if not words or (any(map(_is_number, words)) and not " ".join(words).isdecimal()):
         raise ValueError("expected 8 coordinates, a class name and an optional difficulty")
     if not _is_number(flag) or float(flag) not in (0, 1, 2):
         raise ValueError(f"the difficulty after the class name must be 0, 1 or 2, got {flag!r}")

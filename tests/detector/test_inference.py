@@ -1,0 +1,59 @@
+import cv2
+import numpy as np
+import pytest
+import torch
+from bwpdet.config import Config
+from bwpdet.inference import Predictor
+from bwpdet.tiling import tile_grid
+
+import rotloss
+
+
+def blob_finder(images):
+    """Stands in for the network: a box around each white blob, as far as the tile shows it."""
+    side = images.shape[1] // 4
+    logits, codes = torch.full((len(images), side, side, 1), -9.0), torch.zeros(len(images), side, side, 4)
+    for index, image in enumerate(images.numpy()):
+        stats = cv2.connectedComponentsWithStats((image[..., 0] > 127).astype(np.uint8))[2][1:]
+        sides = torch.tensor(stats[:, 2:4]) / 4
+        centres = torch.tensor(stats[:, :2]) / 4 + sides / 2
+        x, y = centres.long().T
+        logits[index, y, x] = 3.0
+        codes[index, y, x] = torch.cat([centres % 1, (sides / 2).log()], dim=1)
+    return logits, codes
+
+
+def assert_finds_each_once(corners, side, shape, **options):
+    image = np.zeros((*shape, 3), np.uint8)
+    for x, y in corners:
+        image[y : y + side, x : x + side] = 255
+    found = Predictor(blob_finder, Config(**options), torch.device("cpu"))(image)
+    truth = torch.tensor([[x + side / 2, y + side / 2, side, side, 0] for x, y in corners])
+    assert len(found.boxes) == len(truth)
+    assert rotloss.box_iou(truth, found.boxes).amax(dim=1).min() > 0.8
+
+
+def test_tiles_are_those_of_the_paper():
+    starts = [(x.start, y.start) for x, y in tile_grid(900, 2500, 1024, 0.25)]
+    assert starts == [(0, 0), (768, 0), (1476, 0)]
+    assert [x.start for x, _ in tile_grid(1024, 1792, 1024, 0.25)] == [0, 768]
+
+
+@pytest.mark.parametrize("shift", range(0, 34, 2))
+def test_seams_neither_lose_nor_double(shift):
+    corners = [(x, y) for x in range(shift, 380, 34) for y in range(shift, 280, 34)]
+    assert_finds_each_once(corners, 24, (310, 410), size=128, scales=[1.0])
+
+
+def test_scales_are_merged_in_scene_pixels():
+    corners = [(x, y) for x in range(8, 850, 76) for y in range(4, 550, 76)]
+    assert_finds_each_once(corners, 48, (600, 900), size=128, tile=256, scales=[0.5, 1.0])
+
+
+def test_dense_tile_is_not_cut_short():
+    corners = [(x, y) for x in range(0, 448, 8) for y in range(0, 448, 8)]
+    assert_finds_each_once(corners, 4, (448, 448), size=448, scales=[1.0])
+
+
+def test_image_smaller_than_a_tile():
+    assert_finds_each_once([(1, 1)], 4, (7, 9), size=64, scales=[1.0])

@@ -1,0 +1,106 @@
+import numpy as np
+import pytest
+from bwpdet.labels import read_dota, read_nwpu, read_ucas_aod, read_yolo_obb
+
+FIRST, SECOND = [10, 20, 50, 20, 50, 40, 10, 40], [60, 10, 90, 10, 90, 30, 60, 30]
+FORMATS = {
+    "dota": (read_dota, "10 20 50 20 50 40 10 40 ship 0\n60 10 90 10 90 30 60 30 ship 0\n"),
+    "ucas": (
+        lambda path: read_ucas_aod(path, "ship"),
+        "10 20 50 20 50 40 10 40 0 10 20 40 20\n60 10 90 10 90 30 60 30 0 60 10 30 20\n",
+    ),
+    "nwpu": (read_nwpu, "(10,20),(50,40),2 \n(60,10),( 90, 30),2\n"),
+    "yolo": (
+        lambda path: read_yolo_obb(path, {0: "ship"}, 100, 50),
+        "0 0.10 0.4 0.5 0.4 0.5 0.8 0.10 0.8\n0 0.6 0.2 0.9 0.2 0.9 0.6 0.6 0.6\n",
+    ),
+}
+SPELLINGS = {
+    "clean": lambda text: text,
+    "crlf": lambda text: text.replace("\n", "\r\n"),
+    "cr-cr-lf": lambda text: text.replace("\n", "\r\r\n"),
+    "cr": lambda text: text.replace("\n", "\r"),
+    "bom": lambda text: "\ufeff" + text,
+    "blank-lines": lambda text: "\n" + text.replace("\n", "\n \n\n"),
+    "tabs": lambda text: text.replace(" ", "\t").replace("\n", "\t\n"),
+    "padded": lambda text: "  " + text.replace(" ", "   ").replace("60", "060"),
+    "scientific": lambda text: text.replace("0.10", "1e-1").replace("20", "2.000000e+01"),
+    "no-final-newline": str.rstrip,
+}
+
+
+@pytest.fixture
+def write(tmp_path):
+    def write(text):
+        path = tmp_path / "метки.txt"
+        path.write_bytes(text.encode())
+        return path
+
+    return write
+
+
+@pytest.mark.parametrize("spelling", SPELLINGS)
+@pytest.mark.parametrize("kind", FORMATS)
+def test_every_spelling_gives_the_same_objects(write, kind, spelling):
+    read, text = FORMATS[kind]
+    labels = read(write(SPELLINGS[spelling](text)))
+    np.testing.assert_allclose(labels.corners.reshape(-1, 8), [FIRST, SECOND])
+    assert labels.names == ("ship", "ship")
+    assert not labels.difficult.any()
+
+
+@pytest.mark.parametrize("kind", FORMATS)
+def test_empty_file_has_no_objects(write, kind):
+    labels = FORMATS[kind][0](write(""))
+    assert labels.corners.shape == (0, 4, 2)
+    assert labels.zero_area.shape == (0,)
+
+
+def test_dota_headers_difficulty_and_names(write):
+    box = "0 0 4 0 4 2 0 2"
+    labels = read_dota(write(f"imagesource:GoogleEarth\ngsd:null\n{box} 飞机\n{box} tennis court 1\n{box} 3 2\n"))
+    assert labels.names == ("飞机", "tennis court", "3")
+    assert labels.difficult.tolist() == [False, True, True]
+
+
+def test_zero_area_boxes_are_kept_and_marked(write):
+    rows = ["1 7 1 7 1 9 1 9", "3 3 3 3 3 3 3 3", "0 0 .1 .3 .2 .6 .3 .9", "0 0 4 2 4 0 0 2", "0 0 .01 0 .01 .01 0 .01"]
+    assert read_dota(write("".join(f"{row} car\n" for row in rows))).zero_area.tolist() == [1, 1, 1, 0, 0]
+
+
+def test_nwpu_line_with_two_objects(write):
+    labels = read_nwpu(write("(10,20),(50,40),1 (60,10),( 90,30),10 \n"))
+    assert labels.names == ("airplane", "vehicle")
+    np.testing.assert_array_equal(labels.corners.reshape(-1, 8), [FIRST, SECOND])
+
+
+@pytest.mark.parametrize(
+    ("kind", "line"),
+    [
+        ("dota", "0 0 4 0 4 2 0 2"),
+        ("dota", "0 0 4 0 4 2 0 ship 0"),
+        ("dota", "0 0 4 0 4 2 0 2 5 ship 0"),
+        ("dota", "0 0 4 0 4 2 0 nan ship 0"),
+        ("dota", "0 0 4 0 4 2 0 2 ship hard"),
+        ("dota", "0 0 4 0 4 2 0 2 ship 0.9"),
+        ("dota", "0 0 4 0 4 2 0 2 ship 0 0"),
+        ("dota", "0 0 4 0 4 2 0 2 ship 0 0 0 4 0 4 2 0 2 ship 0"),
+        ("dota", "0 0.1 0.4 0.5 0.4 0.5 0.8 0.1 0.8"),
+        ("ucas", "0 0 4 0 4 2 0 2"),
+        ("nwpu", "(1,2),(3,4),11"),
+        ("nwpu", "(1,2),(3,4),1 (5,6)"),
+        ("yolo", "0 0.5 0.5 0.1 0.1"),
+        ("yolo", "1 0 0 1 0 1 1 0 1"),
+        ("yolo", "0 0 0 40 0 40 20 0 20"),
+    ],
+)
+def test_malformed_line_is_named(write, kind, line):
+    read, text = FORMATS[kind]
+    with pytest.raises(ValueError, match=r"метки\.txt, line 4: "):
+        read(write(f"{text}\n{line}\n".replace("\n", "\r\r\n")))
+
+
+def test_other_encodings_are_refused(tmp_path):
+    (tmp_path / "a.txt").write_bytes("\n0 0 4 0 4 2 0 2 véhicule".encode("latin-1"))
+    with pytest.raises(ValueError, match=r"a\.txt, line 2: not UTF-8"):
+        read_dota(tmp_path / "a.txt")

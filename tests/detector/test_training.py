@@ -1,0 +1,201 @@
+import json
+import os
+import shutil
+import subprocess
+import sys
+import time
+from dataclasses import replace
+from pathlib import Path
+
+import evaluate
+import predict
+import pytest
+import torch
+import train
+from bwpdet.checkpoint import Checkpoint
+from bwpdet.config import Config, make_config
+from bwpdet.devices import Team
+from bwpdet.runs import start_run
+from bwpdet.synthetic import write_scenes
+from bwpdet.training import Trainer, learning_rate_factor
+
+TINY = ["--scenes", "8", "--size", "64", "--batch-size", "4", "--epochs", "4", "--device", "cpu"]
+ENVIRONMENT = os.environ | {"OMP_NUM_THREADS": "1", "PYTHONPATH": str(Path(train.__file__).parent)}
+
+
+@pytest.fixture(scope="module", autouse=True)
+def one_thread():
+    """As in the subprocesses, whose results are compared bit for bit."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(1)
+    yield
+    torch.set_num_threads(before)
+
+
+@pytest.fixture(scope="module")
+def run(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("run")
+    train.main([*TINY, "--out", str(folder)])
+    return folder
+
+
+def history(folder):
+    return [json.loads(line) for line in (folder / "metrics.jsonl").read_text().splitlines()]
+
+
+def assert_same_weights(first, second):
+    torch.testing.assert_close(*(Checkpoint.load(f / "last.pt").model for f in (first, second)), rtol=0, atol=0)
+
+
+def test_defaults_on_a_dataset_are_the_papers():
+    config = make_config({"data": "DOTA"})
+    assert (config.backbone, config.size, config.lr, config.batch_size) == ("resnext50", 608, 1.25e-4, 16)
+    assert (config.box_loss, config.box_loss_weight, config.scales, config.overlap) == ("jiou", 5, [0.5, 1], 0.25)
+    assert [learning_rate_factor(step, 100) for step in (0, 50, 100)] == pytest.approx([0.2, 0.5, 0])
+
+
+def test_run_folder(run):
+    assert {path.name for path in run.iterdir()} == {"last.pt", "metrics.jsonl", "curves.png", "val.txt", "scenes"}
+    assert [row["epoch"] for row in history(run)] == [1, 2, 3, 4]
+    stored = torch.load(run / "last.pt", weights_only=True)
+    assert (stored["format_version"], stored["classes"], stored["config"]["size"]) == (1, ["boat", "roof"], 64)
+
+
+def test_it_learns_and_the_scripts_agree_with_validation(tmp_path):
+    folder, found = tmp_path / "run", tmp_path / "found"
+    train.main(["--scenes", "64", "--size", "96", "--batch-size", "4", "--epochs", "10", "--out", str(folder)])
+    predict.main(["--checkpoint", f"{folder}/last.pt", "--images", f"{folder}/scenes/val/images", "--out", str(found)])
+    evaluate.main(["--detections", str(found), "--labels", f"{folder}/scenes/val", "--json", f"{found}/ap.json"])
+    score = history(folder)[-1]["map50"]
+    assert score > 0.4
+    assert json.loads((found / "ap.json").read_text())["map50"] == pytest.approx(score, abs=0.01)
+    assert len(list(found.glob("pictures/*.jpg"))) == 16
+
+
+def test_killed_run_resumes_to_the_same_result(run, tmp_path):
+    command = [sys.executable, train.__file__, *TINY, "--out", str(tmp_path)]
+    with subprocess.Popen(command, env=ENVIRONMENT) as process:
+        while process.poll() is None and not (tmp_path / "metrics.jsonl").exists():
+            time.sleep(0.005)
+        process.kill()
+    assert 0 < len(Checkpoint.load(tmp_path / "last.pt").history) < 4
+    train.main(["--resume", str(tmp_path), "--device", "cpu", "--workers", "1"])
+    assert_same_weights(run, tmp_path)
+    assert [row["loss"] for row in history(tmp_path)] == [row["loss"] for row in history(run)]
+
+
+def test_new_run_never_overwrites(run, tmp_path, monkeypatch):
+    before = (run / "last.pt").read_bytes()
+    with pytest.raises(SystemExit, match="will not be overwritten"):
+        train.main([*TINY, "--out", str(run)])
+    assert (run / "last.pt").read_bytes() == before
+    monkeypatch.chdir(tmp_path)
+    folders = [start_run(make_config({"scenes": 1}), None).folder for _ in range(2)]
+    assert folders == [Path("runs/train-1"), Path("runs/train-2")]
+
+
+def test_resume_refuses_changed_labels(run, tmp_path):
+    copy = shutil.copytree(run, tmp_path / "copy")
+    (copy / "scenes/train/labelTxt/0000.txt").write_text("")
+    with pytest.raises(SystemExit, match="have changed"):
+        train.main(["--resume", str(copy)])
+
+
+def test_non_finite_loss_leaves_the_last_good_checkpoint(tmp_path):
+    with pytest.raises(SystemExit, match=r"the loss is (nan|inf).*last good state, after epoch 0"):
+        train.main([*TINY, "--lr", "1e38", "--out", str(tmp_path)])
+    assert all(tensor.isfinite().all() for tensor in Checkpoint.load(tmp_path / "last.pt").model.values())
+
+
+def test_failed_save_leaves_the_old_checkpoint(tmp_path):
+    checkpoint = Checkpoint(Config(), ["ship"], {})
+    checkpoint.save(tmp_path / "last.pt")
+    with pytest.raises(TypeError, match="pickle"):
+        replace(checkpoint, history=[{"unsavable": (n for n in ())}]).save(tmp_path / "last.pt")
+    assert Checkpoint.load(tmp_path / "last.pt") == checkpoint
+    assert [path.name for path in tmp_path.iterdir()] == ["last.pt"]
+
+
+def test_format_1_still_opens(tmp_path):
+    """The file describes a real format 1 checkpoint. It must never be regenerated."""
+    layout = json.loads(Path(__file__).with_name("checkpoint_format_1.json").read_text())
+    weights = {name: torch.ones(shape) for name, shape in layout["model"].items()}
+    torch.save(layout | {"model": weights}, tmp_path / "old.pt")
+    checkpoint = Checkpoint.load(tmp_path / "old.pt")
+    assert vars(checkpoint.config).items() >= layout["config"].items()
+    assert all((tensor == 1).all() for tensor in checkpoint.detector().state_dict().values())
+
+
+@pytest.mark.parametrize(
+    ("contents", "message"),
+    [({"format_version": 2}, "has format 2"), ({"weight": 1}, "not a BWP-Det"), (Path("code"), "not a BWP-Det")],
+)
+def test_other_files_are_refused(tmp_path, contents, message):
+    torch.save(contents, tmp_path / "other.pt")
+    with pytest.raises(ValueError, match=message):
+        Checkpoint.load(tmp_path / "other.pt")
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (["--size", "100"], "--size must be a multiple of 32"),
+        (["--lr", "nan"], "--lr must be positive"),
+        (["--box-loss-options", '{"tau": 1}'], "does not suit jiou"),
+        (["--data", "nowhere"], "nowhere is not a folder"),
+        (["--device", "abacus"], "--device abacus"),
+    ],
+)
+def test_bad_options_leave_no_run(tmp_path, options, message):
+    with pytest.raises(SystemExit, match=message):
+        train.main([*options, "--out", str(tmp_path)])
+    assert not any(tmp_path.iterdir())
+
+
+def test_horizontal_labels_turn_the_angle_off(tmp_path):
+    write_scenes(tmp_path / "data", 2, 0)
+    for path in tmp_path.glob("data/*/labelTxt/*"):
+        path.write_text("5 5 30 5 30 20 5 20 tank\n")
+    started = start_run(Config(data=str(tmp_path / "data"), backbone="resnet18", pretrained=False), tmp_path / "run")
+    config = Trainer(started, Team(torch.device("cpu"))).config
+    assert (config.angle, config.tile) == ("none", 128)
+
+
+def test_predict_keeps_going_past_a_damaged_image(run, tmp_path):
+    images = shutil.copytree(run / "scenes/val/images", tmp_path / "images/sub folder").parent
+    (images / "broken.PNG").write_text("?")
+    command = ["--checkpoint", f"{run}/last.pt", "--images", str(images), "--out", f"{tmp_path}/out", "--score", "0"]
+    with pytest.raises(SystemExit, match=r"1 of 3 images failed:\n.*broken\.PNG"):
+        predict.main(command)
+    assert "sub folder/0001 " in (tmp_path / "out/Task1_boat.txt").read_text()
+    with pytest.raises(SystemExit, match="will not be overwritten"):
+        predict.main(command)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="names Linux's loopback interface")
+def test_two_ranks_one_without_objects(tmp_path):
+    write_scenes(tmp_path / "data", 2, 0)
+    (tmp_path / "data/train/labelTxt/0000.txt").write_text("")
+    options = [
+        "--data",
+        f"{tmp_path}/data",
+        "--backbone",
+        "resnet18",
+        "--no-pretrained",
+        "--size",
+        "64",
+        "--scales",
+        "1",
+    ]
+    options += ["--batch-size", "2", "--epochs", "2", "--device", "cpu", "--out", f"{tmp_path}/run"]
+    launch = ["-m", "torch.distributed.run", "--nproc-per-node=2", "--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0"]
+    command = [sys.executable, *launch, "--local-addr=127.0.0.1", Path(__file__).with_name("record_rank.py"), *options]
+    subprocess.run(command, env=ENVIRONMENT | {"GLOO_SOCKET_IFNAME": "lo"}, cwd=tmp_path, check=True, timeout=600)
+
+    first, second = (torch.load(tmp_path / f"rank{rank}.pt") for rank in range(2))
+    assert [sorted(pair) for pair in zip(first["has_objects"], second["has_objects"], strict=True)] == [
+        [False, True]
+    ] * 2
+    torch.testing.assert_close(first["model"], second["model"], rtol=0, atol=0)
+    torch.testing.assert_close(first["model"], Checkpoint.load(tmp_path / "run/last.pt").model, rtol=0, atol=0)
+    assert all(row["box"] > 0 for row in history(tmp_path / "run"))
