@@ -16,22 +16,26 @@ THREADS = 2
 os.environ["RAYON_NUM_THREADS"] = str(THREADS)  # powerboxes
 os.environ["YOLO_OFFLINE"] = "true"
 
-if platform.libc_ver()[0] == "glibc":
-    # Keep freed memory. Otherwise page faults, which come and go with the state of the heap, can be most of a large
-    # call. They cost the contenders with more temporaries more, so leaving them out does not favour rotloss.
-    M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4
-    ctypes.CDLL(None).mallopt(M_TRIM_THRESHOLD, -1)
-    ctypes.CDLL(None).mallopt(M_MMAP_MAX, 0)
+
+def keep_freed_memory() -> None:
+    """Otherwise page faults, which come and go with the state of the heap, can be most of a large call. They cost the
+    contenders with more temporaries more, so leaving them out does not favour rotloss."""
+    trim_threshold, mmap_max = -1, -4
+    ctypes.CDLL(None).mallopt(trim_threshold, -1)
+    ctypes.CDLL(None).mallopt(mmap_max, 0)
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
     parser.addoption("--device", default="cpu", help="cpu or cuda")
     parser.addoption("--instruction-set", help="one of rotloss.backends().instruction_sets")
+    parser.addoption("--default-heap", action="store_true", help="leave glibc's allocator as programs find it")
     parser.addoption("--labels", type=Path, help="a folder of DOTA label files, for the cells with real boxes")
 
 
 def pytest_configure(config: pytest.Config) -> None:
     torch.set_num_threads(THREADS)
+    if platform.libc_ver()[0] == "glibc" and not config.getoption("--default-heap"):
+        keep_freed_memory()
     if name := config.getoption("--instruction-set"):
         rotloss.use_instruction_set(name)
     config.option.benchmark_max_time, config.option.benchmark_min_rounds = "0.1", 3

@@ -1,6 +1,7 @@
 """Pairwise IoU, NMS and the converters beside other libraries. Each peer gets its own format, made beforehand."""
 
 import functools
+import importlib.util
 import subprocess
 import sys
 from collections.abc import Callable
@@ -59,25 +60,46 @@ def test_pairwise(measure: Function, device: str, cell: str, contender: str) -> 
     measure("pairwise IoU", cell, contender, run, threads=1 if contender == "one thread" else 2)
 
 
-@pytest.mark.parametrize("contender", ["rotloss", "one thread", "powerboxes R-tree", "OpenCV"])
-@pytest.mark.parametrize("cell", SCENES)
-def test_nms(measure: Function, device: str, cell: str, contender: str) -> None:
+def scene(cell: str, seed: int) -> tuple[Tensor, Tensor, Tensor | None]:
     count = int(cell.replace(",", "")) if cell.replace(",", "").isdigit() else 20_000
-    boxes, scores = scenes.detections(count, per_object=count if cell == "one cluster" else 10)
-    labels = torch.arange(count) % 80 if cell == "80 labels" else None
+    boxes, scores = scenes.detections(count, per_object=count if cell == "one cluster" else 10, seed=seed)
     if cell == "few huge":
         boxes[:100, 2:4] *= 100
     elif cell == "mixed scales":
         boxes[:, 2:4] *= torch.logspace(-1.5, 1, count)[:, None]
+    return boxes, scores, torch.arange(count) % 80 if cell == "80 labels" else None
 
+
+def powerboxes_nms(boxes: Tensor, scores: Tensor, labels: Tensor | None) -> Function:
+    """It has no labels, so it gets one call for each."""
+    nms = pytest.importorskip("powerboxes").rtree_rotated_nms
+    masks: list[Any] = [slice(None)] if labels is None else [labels == label for label in range(80)]
+    groups = [(in_degrees(boxes[mask]), scores[mask].double().numpy()) for mask in masks]
+    return lambda: [nms(*group, 0.5, 0.0) for group in groups]
+
+
+@functools.cache
+def shared_seed(cell: str) -> int:
+    """powerboxes 0.3.1 panics on most large scenes. All contenders get the first one that it survives."""
+    for seed in range(100 if importlib.util.find_spec("powerboxes") else 0):
+        try:
+            powerboxes_nms(*scene(cell, seed))()
+            return seed
+        except BaseException as error:
+            if type(error).__name__ != "PanicException":
+                raise
+    return 0
+
+
+@pytest.mark.parametrize("contender", ["rotloss", "one thread", "powerboxes R-tree", "OpenCV"])
+@pytest.mark.parametrize("cell", SCENES)
+def test_nms(measure: Function, device: str, cell: str, contender: str) -> None:
+    boxes, scores, labels = scene(cell, shared_seed(cell))
     run: Function
-    if contender == "powerboxes R-tree":  # it has no labels, so it gets one call for each
-        nms = pytest.importorskip("powerboxes").rtree_rotated_nms
-        masks: list[Any] = [slice(None)] if labels is None else [labels == label for label in range(80)]
-        groups = [(in_degrees(boxes[mask]), scores[mask].double().numpy()) for mask in masks]
-        run = lambda: [nms(*group, 0.5, 0.0) for group in groups]  # noqa: E731
+    if contender == "powerboxes R-tree":
+        run = powerboxes_nms(boxes, scores, labels)
     elif contender == "OpenCV":
-        if count > 2000:
+        if len(boxes) > 2000:
             pytest.skip("too slow")
         rectangles = [((x, y), (w, h), a) for x, y, w, h, a in in_degrees(boxes).tolist()]
         run = functools.partial(pytest.importorskip("cv2").dnn.NMSBoxesRotated, rectangles, scores.tolist(), 0.0, 0.5)

@@ -3,7 +3,7 @@
 from typing import Any
 
 import torch
-from torch import Tensor, float32, float64
+from torch import Tensor, float32, float64, strided
 
 from . import _options
 
@@ -12,7 +12,7 @@ def check_tensor(name: str, value: Any, like: Tensor | None = None) -> None:
     """``value`` must be a dense real tensor, on the device of ``like`` if that is given."""
     if not isinstance(value, Tensor):
         raise TypeError(f"{name} must be a torch.Tensor, got {type(value).__name__}")
-    if value.dtype.is_complex or value.layout != torch.strided:
+    if value.dtype.is_complex or value.layout != strided:
         raise TypeError(f"{name} must be a dense tensor of real numbers, got {value.dtype} in layout {value.layout}")
     if like is not None and value.device != like.device:
         raise ValueError(f"{name} must be on the same device as the other boxes, {like.device}, got {value.device}")
@@ -58,24 +58,27 @@ def _broadcast(a: Tensor, b: Tensor, own_dims: int, names: tuple[str, str]) -> t
     return a.expand(*lead, *a.shape[-own_dims:]), b.expand(*lead, *b.shape[-own_dims:])
 
 
+def _are_usual(a: Tensor, b: Tensor) -> bool:
+    """Two float32 tensors on one device, told in as few steps as possible: checks are much of a small call's time."""
+    return (
+        type(a) is type(b) is Tensor
+        and a.dtype is b.dtype is float32
+        and a.layout is b.layout is strided
+        and ((a.is_cpu and b.is_cpu) or a.device == b.device)
+    )
+
+
 def aligned(a: Tensor, b: Tensor, names: tuple[str, str]) -> tuple[Tensor, Tensor]:
     """Two tensors of boxes with one shape and one type."""
-    if (  # the usual case, in as few steps as will tell it
-        type(a) is Tensor
-        and type(b) is Tensor
-        and a.dtype is b.dtype is float32
-        and a.layout is b.layout is torch.strided
-        and (shape := a.shape) == b.shape
-        and len(shape) > 0
-        and shape[-1] == 5
-        and a.device == b.device
-    ):
+    if _are_usual(a, b) and (shape := a.shape) == b.shape and len(shape) > 0 and shape[-1] == 5:
         return a, b
     return _broadcast(*_two_sets(a, b, names), 1, names)
 
 
 def pairwise(a: Tensor, b: Tensor) -> tuple[Tensor, Tensor]:
     """``(..., N, 5)`` and ``(..., M, 5)`` with the same leading dimensions and type."""
+    if _are_usual(a, b) and a.ndim == b.ndim == 2 and a.shape[1] == b.shape[1] == 5:
+        return a, b
     a, b = _two_sets(a, b, ("a", "b"))
     for name, boxes in (("a", a), ("b", b)):
         if boxes.ndim < 2:
@@ -85,6 +88,8 @@ def pairwise(a: Tensor, b: Tensor) -> tuple[Tensor, Tensor]:
 
 def weights(weight: Tensor, pred: Tensor) -> Tensor:
     """A weight for each row of ``pred``, or for each of its numbers, in its type."""
+    if _are_usual(weight, pred) and (weight.shape == pred.shape[:-1] or weight.shape == pred.shape):
+        return weight
     check_tensor("weight", weight, pred)
     if weight.dtype != pred.dtype:
         weight = weight.to(pred.dtype)

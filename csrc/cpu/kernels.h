@@ -18,14 +18,14 @@ constexpr Index kTileLanes = 1024, kTileSingles = 128;
 constexpr int kFanOut = 16, kMaxDepth = 16;
 
 template <class T>
-struct NmsLeaf {
+struct alignas(64) NmsLeaf {
   T prepared[8][kFanOut];
   T size[kFanOut];
 };
 
 // Bounds on x, y and size for each child.
 template <class T>
-struct NmsNode {
+struct alignas(64) NmsNode {
   T low[3][kFanOut], high[3][kFanOut];
 };
 

@@ -24,6 +24,14 @@ ROTLOSS_INLINE Box<Real<T>> half(const Box<Real<T, true>>& b) {
   return {half<Which>(b.x), half<Which>(b.y), half<Which>(b.w), half<Which>(b.h), half<Which>(b.angle)};
 }
 
+template <class Object>
+ROTLOSS_INLINE void prefetch([[maybe_unused]] const Object& object) {
+#ifdef __GNUC__
+  for (std::size_t at = 0; at < sizeof object; at += 64)
+    __builtin_prefetch(reinterpret_cast<const char*>(&object) + at);
+#endif
+}
+
 // Copies `count` numbers and pads them with zeros. Out of line, to keep ragged ends out of the hot loops.
 template <class T>
 #ifdef __GNUC__

@@ -35,6 +35,7 @@ class NmsTree {
     // IoU is at most the smaller area over the larger one. `size` is the root of the area.
     const T ratio = static_cast<T>(::sqrt(threshold_) * 0.999);
     for (Index rank = 0; rank < group_.count; ++rank) {
+      if (rank + kLookAhead < group_.count) prefetch_slot(group_.slots[rank + kLookAhead]);
       const Index slot = group_.slots[rank], leaf = slot / kFanOut;
       const int child = slot % kFanOut;
       if (!(group_.live[leaf] >> child & 1)) continue;
@@ -57,6 +58,17 @@ class NmsTree {
   };
 
   cpu::NmsNode<T>& node(int level, Index i) const { return group_.nodes[start_[level] - start_[1] + i]; }
+
+  // Score order jumps about the scene, so a large tree misses the cache at each kept box unless it is fetched ahead.
+  static constexpr int kLookAhead = 8;
+
+  ROTLOSS_INLINE void prefetch_slot(Index slot) const {
+    const Index leaf = slot / kFanOut;
+    if (levels_ < 4 || !(group_.live[leaf] >> slot % kFanOut & 1)) return;
+    prefetch(group_.rows[slot]);
+    prefetch(node(1, leaf / kFanOut));
+    for (Index i = leaf ? leaf - 1 : 0; i <= leaf + 1 && i < start_[1]; ++i) prefetch(group_.leaves[i]);
+  }
 
   void build_leaf(Index i) {
     T boxes[5 * kFanOut] = {};
