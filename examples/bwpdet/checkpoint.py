@@ -45,7 +45,7 @@ class Checkpoint:
             raise ValueError(f"{path} is not a BWP-Det checkpoint")
         if (version := contents.pop("format_version")) != FORMAT_VERSION:
             raise ValueError(f"{path} has format {version}, and this release reads up to {FORMAT_VERSION}; upgrade")
-        return cls(**contents | {"config": Config(**contents["config"])})
+        return cls(Config(**contents.pop("config")), **contents)
 
     def detector(self) -> Detector:
         """The stored network, in evaluation mode."""

@@ -1,10 +1,12 @@
 """The BWP-Det network (sections 3.1 and 3.2 of the paper) and its CenterNet baseline."""
 
 import math
+from typing import cast
 
 import timm
 import torch
 import torch.nn.functional as F
+from timm.models import FeatureListNet
 from torch import Tensor, nn
 
 from bwpdet.coding import ANGLE_CHANNELS
@@ -47,7 +49,7 @@ class WeightedMultiScaleConv(nn.Module):
 class DoubleBranchNeck(nn.Module):
     """Interactive double-branch up-sampling, from C3 and C4 to the two heads' features at stride 4."""
 
-    def __init__(self, c3: int, c4: int, attention: bool) -> None:
+    def __init__(self, c3: int, c4: int, *, attention: bool) -> None:
         super().__init__()
         self.channels = c3 // 2
         self.top = _block(c4, c3, 3)
@@ -107,15 +109,15 @@ class Detector(nn.Module):
 
     def __init__(self, config: Config, classes: int, *, download: bool = False) -> None:
         super().__init__()
-        baseline = config.neck == "centernet"
+        baseline, attention = config.neck == "centernet", config.neck == "idb-wmconv"
         self.backbone = timm.create_model(
             BACKBONES[config.backbone],
             pretrained=download,
             features_only=True,
             out_indices=(4,) if baseline else (2, 3),
         )
-        widths = self.backbone.feature_info.channels()
-        self.neck = CenterNetNeck(*widths) if baseline else DoubleBranchNeck(*widths, config.neck == "idb-wmconv")
+        widths = cast(FeatureListNet, self.backbone).feature_info.channels()
+        self.neck = CenterNetNeck(*widths) if baseline else DoubleBranchNeck(*widths, attention=attention)
         self.heat_head = Head(self.neck.channels, [math.log(_PRIOR / (1 - _PRIOR))] * classes)
         self.box_head = Head(self.neck.channels, [0.5, 0.5, 1.0, 1.0] + [0.0] * ANGLE_CHANNELS[config.angle])
         self.register_buffer("mean", 255 * torch.tensor(timm.data.IMAGENET_DEFAULT_MEAN))
