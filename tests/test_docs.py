@@ -2,6 +2,7 @@
 
 import importlib.util
 import re
+import textwrap
 from pathlib import Path
 
 import pytest
@@ -21,7 +22,7 @@ def test_snippets(page, tmp_path, monkeypatch):
     namespace = {"__name__": page.stem}
     for needs, code in blocks(page):
         if not needs or importlib.util.find_spec(needs):
-            exec(compile(code, page.name, "exec"), namespace)  # the snippets assert their own claims
+            exec(compile(textwrap.dedent(code), page.name, "exec"), namespace)  # the snippets assert their own claims
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -5,7 +5,7 @@ from torch import Tensor
 
 from .._options import IOU_MODES, OVERLAP_MODES
 from .intersection import intersection_area
-from .pair import Pair, make_pair, ratio_or_zero
+from .pair import Pair, magnitude, make_pair, ratio_or_zero
 
 
 def _areas(q: Pair) -> tuple[Tensor, Tensor]:
@@ -36,7 +36,7 @@ def diou(pred: Tensor, target: Tensor) -> Tensor:
     q = make_pair(pred, target, widen=False)
     x, y, _, _ = q.offsets()
     corner_x, corner_y = _corners(x, y, q.c, q.s, q.p1, q.p2)
-    to_farthest = (corner_x.abs() + q.t1) ** 2 + (corner_y.abs() + q.t2) ** 2
+    to_farthest = (magnitude(corner_x) + q.t1) ** 2 + (magnitude(corner_y) + q.t2) ** 2
     diagonals = 4 * torch.stack([q.p1**2 + q.p2**2, q.t1**2 + q.t2**2])
     squared_diameter = torch.cat([to_farthest, diagonals]).amax(0)
     return 1 - ratio_or_zero(*_areas(q)) + ratio_or_zero(q.dx**2 + q.dy**2, squared_diameter)

@@ -32,7 +32,8 @@ def _clip(
     first_x, last_x = torch.where(dx > 0, left, right), torch.where(dx > 0, right, left)
     first_y, last_y = torch.where(dy > 0, bottom, top), torch.where(dy > 0, top, bottom)
     start, stop = (_crossing(bound - mid_y, dy).clamp(-half, half) for bound in (first_y, last_y))
-    enter, leave = (_crossing(bound - mid_x, dx).clamp(start, stop) for bound in (first_x, last_x))
+    # Not clamp, whose gradient in torch 2.6 is lost where start equals stop.
+    enter, leave = (_crossing(bound - mid_x, dx).maximum(start).minimum(stop) for bound in (first_x, last_x))
     inside = (leave - enter) * (mid_x + dx * (enter + leave) / 2)
     return dy * ((enter - start) * first_x + inside + (stop - leave) * last_x), enter, leave
 

@@ -37,7 +37,7 @@ def make_pair(pred: Tensor, target: Tensor, *, widen: bool) -> Pair:
     px, py, pw, ph, pa = pred.unbind(-1)
     tx, ty, tw, th, ta = target.unbind(-1)
     dx, dy = px - tx, py - ty
-    pw, ph, tw, th = pw.abs(), ph.abs(), tw.abs(), th.abs()
+    pw, ph, tw, th = magnitude(pw), magnitude(ph), magnitude(tw), magnitude(th)
     empty = pw.minimum(ph).minimum(tw.minimum(th)) == 0
     longest = pw.maximum(ph).maximum(tw.maximum(th)) / 2
     least = (longest * THINNEST).maximum(dx.abs().maximum(dy.abs()) * THINNEST_OF_DISTANCE).clamp_min(SMALLEST_UNIT)
@@ -57,6 +57,11 @@ def make_pair(pred: Tensor, target: Tensor, *, widen: bool) -> Pair:
 
 def in_forward_mode() -> bool:
     return forward_ad._current_level >= 0
+
+
+def magnitude(x: Tensor) -> Tensor:
+    """``abs``, whose own second derivative crashes the tracer of torch 2.6."""
+    return x * x.detach().sign()
 
 
 def root(x: Tensor) -> Tensor:
