@@ -55,7 +55,7 @@ def box_convert(boxes: Tensor, in_fmt: str, out_fmt: str) -> Tensor:
         ux, uy, vx, vy = w * cos, w * sin, h * sin, h * cos
         x1, y1, x2, y2 = ux - vx, uy + vy, ux + vx, uy - vy
         corners = torch.stack([x - x1, y - y1, x + x2, y + y2, x + x1, y + y1, x - x2, y - y2])
-        return corners.unflatten(0, (4, 2)).movedim((0, 1), (-2, -1)).contiguous()  # quicker than stacking last
+        return corners.view(4, 2, *x.shape).movedim((0, 1), (-2, -1)).contiguous()  # quicker than stacking last
     if out_fmt == "torchvision_xywhr":
         x, y = _point(x, y, -w / 2, -h / 2, angle)
     return torch.stack([x, y, w, h, angle / _RADIANS_PER_UNIT[out_fmt]], -1)

@@ -62,9 +62,12 @@ class _Direct(torch.autograd.Function):
             _, *buffers = _rows(*formula, *ctx.saved_tensors, gradients)
             factor = upstream.unsqueeze(-1) if scale is None else upstream * scale
             return buffers[0] * factor, buffers[1] * factor if gradients > 1 else None, None
-        if scale is None or not upstream.is_cpu or upstream.item() != 1:
+        if scale is None:
             for buffer in buffers[:gradients]:
-                buffer.mul_(upstream) if scale is not None else _native.scale_rows(buffer, upstream)
+                _native.scale_rows(buffer, upstream)
+        elif not upstream.is_cpu or upstream.item() != 1:
+            for buffer in buffers[:gradients]:
+                buffer.mul_(upstream)
         return *buffers, None
 
 
@@ -102,7 +105,8 @@ def _backward(ctx: Any, upstream: Tensor | None, *second_order: Tensor | None) -
     second = [x if i < ctx.gradients else None for i, x in enumerate(second_order)]
     if any(needs[2:]) or any(x is not None for x in second):
         inputs = (pred, target) if weight is None else (pred, target, weight)
-        return None, None, *(*reference.pull_back(ctx.formula, inputs, (upstream, *second)), None)[:3], None
+        by_pred, by_target, *by_weight = reference.pull_back(ctx.formula, inputs, (upstream, *second))
+        return None, None, by_pred, by_target, by_weight[0] if by_weight else None, None
     if upstream is None:
         return (None,) * 6
     if ctx.gradients < 1 + needs[1]:  # a graph may have been traced without gradients

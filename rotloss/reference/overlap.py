@@ -33,9 +33,9 @@ def box_iou(a: Tensor, b: Tensor, *, aligned: bool = False, mode: str = "iou") -
         slices = rows.split(max(1, _PAIRS_AT_ONCE // max(1, b.numel() // 5)), -3)
         result = torch.cat([exact.iou(part, columns, *formula[1]) for part in slices], -2)
     if in_forward_mode():
-        return result * torch.where(bad_a | bad_b.mT, torch.nan, 1)
-    result = _Spoil.apply(result, a, b, bad_a | bad_b.mT)
-    return result
+        return torch.mul(result, torch.where(bad_a | bad_b.mT, torch.nan, 1))
+    spoiled: Tensor = _Spoil.apply(result, a, b, bad_a | bad_b.mT)
+    return spoiled
 
 
 class _Spoil(torch.autograd.Function):
