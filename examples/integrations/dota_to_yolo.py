@@ -35,8 +35,9 @@ def convert(source: Path, out: Path) -> Path:
                 for name, row, flat in zip(scene.labels.names, fractions, scene.labels.zero_area, strict=True)
                 if not flat
             ]
+            with (labels / f"{scene.image.stem}.txt").open("x") as file:  # two images must not share a name
+                file.writelines(lines)
             shutil.copyfile(scene.image, images / scene.image.name)
-            (labels / f"{scene.image.stem}.txt").write_text("".join(lines))
     description = out / "data.yaml"
     description.write_text(yaml.safe_dump({"train": "images/train", "val": "images/val", "names": names}))
     return description

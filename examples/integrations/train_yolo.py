@@ -1,6 +1,6 @@
 """Train an Ultralytics YOLO OBB model with a rotloss box loss and exact IoU in its assigner.
 
-    python examples/integrations/train_yolo.py --loss jiou model=yolo26n-obb.yaml data=ships/data.yaml epochs=100
+    python examples/integrations/train_yolo.py --loss giou model=yolo26n-obb.yaml data=ships/data.yaml epochs=100
     python examples/integrations/train_yolo.py resume=runs/obb/train/weights/last.pt
 
 Ultralytics is licensed under the AGPL-3.0, which governs programs that use it, this one too when you run it.
@@ -30,7 +30,7 @@ LOSSES = tuple(name.removesuffix("_loss") for name in rotloss.__all__ if name.en
 class Recipe:
     """A loss, the keyword options of its function, and whether the assigner uses exact IoU in place of ProbIoU."""
 
-    loss: str = "jiou"
+    loss: str = "probiou"  # the scale that Ultralytics' default box gain is set for
     options: dict[str, Any] = field(default_factory=dict)
     exact_assigner: bool = True
 
@@ -109,7 +109,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter, argument_default=argparse.SUPPRESS
     )
-    parser.add_argument("--loss", choices=LOSSES, help="default: jiou")
+    parser.add_argument("--loss", choices=LOSSES, help="default: probiou")
     parser.add_argument("--options", type=json.loads, help="""the loss's options as JSON, such as '{"tau": 1}'""")
     parser.add_argument("--stock-assigner", dest="exact_assigner", action="store_false", help="keep ProbIoU there")
     parser.add_argument("settings", nargs="+", metavar="KEY=VALUE", help="Ultralytics' training settings")

@@ -79,7 +79,7 @@ def test_a_batch_without_objects(network):
 
 def test_mixed_precision(network):
     with torch.autocast("cpu", torch.bfloat16):
-        losses, gradient = step(network, Recipe())
+        losses, gradient = step(network, Recipe("jiou"))
     assert losses.isfinite().all()
     assert 0 < gradient.norm() < torch.inf
 
