@@ -18,8 +18,18 @@ def check_tensor(name: str, value: Any, like: Tensor | None = None) -> None:
         raise ValueError(f"{name} must be on the same device as the other boxes, {like.device}, got {value.device}")
 
 
+def torchvision_format(boxes: Any) -> str | None:
+    """The name of the format that a ``tv_tensors.BoundingBoxes`` carries. None for anything else."""
+    return boxes.format.name if type(boxes) is not Tensor and hasattr(boxes, "canvas_size") else None
+
+
 def check_boxes(name: str, boxes: Any, like: Tensor | None = None) -> None:
     check_tensor(name, boxes, like)
+    if torchvision_format(boxes):
+        raise TypeError(
+            f"{name} must be (cx, cy, w, h, radians), got torchvision's BoundingBoxes; "
+            f"pass box_convert({name}, 'torchvision', 'rotloss')"
+        )
     if boxes.dtype == torch.bool:
         raise TypeError(f"{name} must hold floating-point or integer numbers, got torch.bool")
     if boxes.ndim == 0 or boxes.shape[-1] != 5:

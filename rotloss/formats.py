@@ -7,7 +7,10 @@ from torch import Tensor
 
 from . import _inputs, _options
 
-FORMATS = ("rotloss", "corners", "opencv", "detectron2", "torchvision_cxcywhr", "torchvision_xywhr")
+_TORCHVISION = {"CXCYWHR": "torchvision_cxcywhr", "XYWHR": "torchvision_xywhr", "XYXYXYXY": "torchvision_xyxyxyxy"}
+_CORNERS = ("corners", "torchvision_xyxyxyxy")
+
+FORMATS = ("rotloss", "corners", "opencv", "detectron2", *_TORCHVISION.values())
 CONVENTIONS = ("le90", "le135", "oc")
 
 _RADIANS_PER_UNIT = {
@@ -28,21 +31,41 @@ def box_convert(boxes: Tensor, in_fmt: str, out_fmt: str) -> Tensor:
     - ``"opencv"``: ``(cx, cy, w, h, degrees)``, the numbers of a ``cv2.RotatedRect``.
     - ``"detectron2"``, ``"torchvision_cxcywhr"``: ``(cx, cy, w, h, degrees)`` with the opposite sign.
     - ``"torchvision_xywhr"``: the same, with the first corner in place of the centre.
+    - ``"torchvision_xyxyxyxy"``: the corners as ``(..., 8)``.
+    - ``"torchvision"``, as ``in_fmt``: whichever of those three a ``tv_tensors.BoundingBoxes`` says that it holds.
     """
-    _options.choice("in_fmt", in_fmt, FORMATS)
+    _options.choice("in_fmt", in_fmt, (*FORMATS, "torchvision"))
     _options.choice("out_fmt", out_fmt, FORMATS)
-    if in_fmt == "corners":
+    if in_fmt == "torchvision" or _inputs.torchvision_format(boxes):
+        in_fmt, boxes = _carried_format(boxes, in_fmt), boxes.as_subclass(Tensor)
+    if in_fmt in _CORNERS:
         _inputs.check_tensor("boxes", boxes)
         if boxes.shape[-1:] != (8,) and boxes.shape[-2:] != (4, 2):
-            raise ValueError(f"boxes must have shape (..., 4, 2) or (..., 8) for 'corners', got {tuple(boxes.shape)}")
+            raise ValueError(f"boxes must have shape (..., 4, 2) or (..., 8) for {in_fmt!r}, got {tuple(boxes.shape)}")
         boxes = boxes.unflatten(-1, (4, 2)) if boxes.shape[-1] == 8 else boxes
     else:
         _inputs.check_boxes("boxes", boxes)
     boxes = _inputs.promoted(boxes)
-    if in_fmt == out_fmt:
-        return boxes.clone()
+    if in_fmt == out_fmt or (in_fmt in _CORNERS and out_fmt in _CORNERS):
+        converted = boxes.clone()
+    else:
+        converted = _through_rotloss(boxes, in_fmt, out_fmt)
+    return converted.flatten(-2) if out_fmt == "torchvision_xyxyxyxy" else converted
 
-    if in_fmt == "corners":
+
+def _carried_format(boxes: Tensor, in_fmt: str) -> str:
+    name = _inputs.torchvision_format(boxes)
+    if name is None:
+        raise TypeError(f"boxes must be a BoundingBoxes for in_fmt='torchvision', got {type(boxes).__name__}")
+    if name not in _TORCHVISION:
+        raise ValueError(f"boxes must have a rotated format, one of {', '.join(_TORCHVISION)}, got {name}")
+    if in_fmt not in ("torchvision", _TORCHVISION[name]):
+        raise ValueError(f"in_fmt must be 'torchvision' or {_TORCHVISION[name]!r} for {name} boxes, got {in_fmt!r}")
+    return _TORCHVISION[name]
+
+
+def _through_rotloss(boxes: Tensor, in_fmt: str, out_fmt: str) -> Tensor:
+    if in_fmt in _CORNERS:
         x, y, w, h, angle = _enclosing_rectangle(boxes)
     else:
         x, y, w, h, angle = boxes.unbind(-1)
@@ -50,7 +73,7 @@ def box_convert(boxes: Tensor, in_fmt: str, out_fmt: str) -> Tensor:
     if in_fmt == "torchvision_xywhr":
         x, y = _point(x, y, w / 2, h / 2, angle)
 
-    if out_fmt == "corners":
+    if out_fmt in _CORNERS:
         cos, sin, w, h = angle.cos() / 2, angle.sin() / 2, w.abs(), h.abs()
         ux, uy, vx, vy = w * cos, w * sin, h * sin, h * cos
         x1, y1, x2, y2 = ux - vx, uy + vy, ux + vx, uy - vy

@@ -19,6 +19,7 @@ def blocks(page):
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)], ids=lambda page: page.name)
 def test_snippets(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("YOLO_OFFLINE", "true")
     namespace = {"__name__": page.stem}
     for needs, code in blocks(page):
         if not needs or importlib.util.find_spec(needs):

@@ -61,3 +61,17 @@ def test_gradient_reaches_torchvisions_numbers(fmt):
 def test_unrotated_boxes_are_refused():
     with pytest.raises(ValueError, match=r"rotated format.*got XYXY$"):
         from_torchvision(tv_tensors.BoundingBoxes([[0, 0, 4, 4]], format="XYXY", canvas_size=(8, 8)))
+
+
+@each_format
+def test_degrees_cannot_pass_for_radians(fmt):
+    boxes, plain = random_boxes(fmt), torch.ones(32, 5)
+    for call in (rotloss.iou_loss, rotloss.box_iou, lambda _, b: rotloss.nms(b, plain[:, 0], 0.5)):
+        with pytest.raises(TypeError, match=r"BoundingBoxes; pass box_convert\("):
+            call(plain, boxes)
+    with pytest.raises(ValueError, match=f"in_fmt must be 'torchvision' or .* for {fmt} boxes, got 'opencv'"):
+        rotloss.box_convert(boxes, "opencv", "rotloss")
+    with pytest.raises(TypeError, match="must be a BoundingBoxes"):
+        rotloss.box_convert(plain, "torchvision", "rotloss")
+    with tv_tensors.set_return_type("TVTensor"):
+        assert type(from_torchvision(boxes)) is torch.Tensor
