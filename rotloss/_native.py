@@ -118,7 +118,7 @@ def loss(
 
 
 def scale_rows(boxes: Tensor, factors: Tensor) -> None:
-    """Multiplies contiguous ``(..., 5)`` boxes in place. On the CPU, torch is slow to broadcast along so short a row."""
+    """Multiplies contiguous ``(..., 5)`` boxes in place. On a CPU, torch is slow to broadcast along so short a row."""
     if boxes.is_cpu:
         factors = factors.contiguous()
         _launch("scale_rows", boxes, factors.numel(), boxes.data_ptr(), factors.data_ptr())
