@@ -13,7 +13,7 @@ from bwpdet.drawing import draw_objects
 from bwpdet.errors import exit_on_error
 from bwpdet.files import by_name, find_files, make_empty_folder
 from bwpdet.images import IMAGE_SUFFIXES, read_image, write_image
-from bwpdet.inference import NMS_THRESHOLD, SCORE_THRESHOLD, Predictor
+from bwpdet.inference import SCORE_THRESHOLD, Predictor
 from bwpdet.task1 import group_by_class, write_task1
 from tqdm import tqdm
 
@@ -34,7 +34,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="a new or empty folder")
     parser.add_argument("--score", type=fraction, default=SCORE_THRESHOLD, help="lowest score written (%(default)s)")
     parser.add_argument("--draw-score", type=fraction, default=0.3, help="lowest score drawn (%(default)s)")
-    parser.add_argument("--nms", type=fraction, default=NMS_THRESHOLD, help="IoU that merges two boxes (%(default)s)")
+    parser.add_argument("--nms", type=fraction, help="IoU that merges two boxes (0.3; horizontal boxes 0.5)")
     parser.add_argument("--no-pictures", action="store_true", help="write the Task 1 files only")
     parser.add_argument("--device", help="default: cuda if there is a GPU, else cpu")
     args = parser.parse_args(argv)

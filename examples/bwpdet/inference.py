@@ -17,6 +17,7 @@ from bwpdet.tiling import tile_grid
 
 SCORE_THRESHOLD = 0.02
 NMS_THRESHOLD = 0.3
+HORIZONTAL_NMS_THRESHOLD = 0.5  # horizontal boxes around slanted neighbours overlap even when they are right
 _BATCH_PIXELS = 2**20
 
 
@@ -41,14 +42,15 @@ class Predictor:
     config: Config
     device: torch.device
     score_threshold: float = SCORE_THRESHOLD
-    nms_threshold: float = NMS_THRESHOLD
+    nms_threshold: float | None = None
 
     @torch.no_grad()
     def __call__(self, image: Image) -> Objects:
         """The objects in `image`, best first, on the CPU."""
         parts = [part for zoom in self.config.zooms for part in self._scan(image, zoom)]
         boxes, scores, classes = (torch.cat(column) for column in zip(*parts, strict=True))
-        keep = rotloss.nms(boxes, scores, self.nms_threshold, classes)
+        usual = HORIZONTAL_NMS_THRESHOLD if self.config.angle == "none" else NMS_THRESHOLD
+        keep = rotloss.nms(boxes, scores, usual if self.nms_threshold is None else self.nms_threshold, classes)
         return Objects(boxes[keep].cpu(), scores[keep].cpu(), classes[keep].cpu())
 
     def _scan(self, image: Image, zoom: float) -> Iterator[Objects]:

@@ -57,3 +57,12 @@ def test_dense_tile_is_not_cut_short():
 
 def test_image_smaller_than_a_tile():
     assert_finds_each_once([(1, 1)], 4, (7, 9), size=64, scales=[1.0])
+
+
+@pytest.mark.parametrize(("angle", "kept"), [("vector", 1), ("none", 2)])
+def test_horizontal_neighbours_may_overlap_more(angle, kept):
+    logits, codes = torch.full((1, 16, 16, 1), -9.0), torch.zeros(1, 16, 16, 4)
+    logits[0, 8, [6, 9]] = 3.0
+    codes[..., 2:] = np.log(3.5)  # squares of 7 cells, 3 apart: IoU 0.4
+    predict = Predictor(lambda _: (logits, codes), Config(size=64, scales=[1.0], angle=angle), torch.device("cpu"))
+    assert len(predict(np.zeros((64, 64, 3), np.uint8)).boxes) == kept
