@@ -38,7 +38,7 @@ def test_the_sum_converges_to_the_closed_form(device, a, b):
         assert score(rotloss, device, a, b, n=n) == pytest.approx(limit, abs=tolerance)
 
 
-@pytest.mark.parametrize("n", [1, 2, 3, 4, 15, 16, 17, 18, 720, 721, 4100])
+@pytest.mark.parametrize("n", [1, 2, 3, 4, 15, 16, 17, 18, 23, 25, 48, 50, 720, 721, 4100])
 def test_the_sum_is_the_papers_equation_11(lib, backend, n):
     pred, target = pairs(9, backend, torch.float64)
 

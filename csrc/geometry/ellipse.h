@@ -26,11 +26,6 @@ struct Moments {
     across = fma(weight * ray.across, ray.across, across);
     mixed = fma(weighted, ray.across, mixed);
   }
-  ROTLOSS_INLINE void add(V weight, const Moments& more) {
-    along = fma(weight, more.along, along);
-    across = fma(weight, more.across, across);
-    mixed = fma(weight, more.mixed, mixed);
-  }
 };
 
 template <class V>
@@ -45,9 +40,11 @@ struct Ellipse {
             {fma(axis.cos, origin.cos, axis.sin * origin.sin), fma(axis.sin, origin.cos, -axis.cos * origin.sin)}};
   }
 
+  // At theta, or at -theta.
+  template <int Side = 1>
   ROTLOSS_INLINE Ray<V> ray(Direction<V> theta) const {
-    return {fma(axis.cos * per_r1, theta.cos, axis.sin * per_r1 * theta.sin),
-            fma(axis.cos * per_r2, theta.sin, -axis.sin * per_r2 * theta.cos)};
+    return {axis.cos * per_r1 * theta.cos + axis.sin * per_r1 * theta.sin * Side,
+            axis.cos * per_r2 * theta.sin * Side - axis.sin * per_r2 * theta.cos};
   }
 
   // The derivatives of -1 / (2 rho^2), summed with the weights that went into the moments.

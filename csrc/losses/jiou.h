@@ -60,32 +60,44 @@ struct Jiou {
 // The paper's sum over n directions: sum(min(rho_p^2, rho_t^2)) / sum(max(rho_p^2, rho_t^2)).
 struct SampledJiou {
   static constexpr bool kWiden = true;
-  static constexpr int kFan = 8;     // directions reached from one evaluation of sine and cosine
-  static constexpr int kRun = 2048;  // directions summed apart, which bounds the rounding error for a large n
+  // Directions on either side of one evaluation of sine and cosine. A CUDA thread keeps them in registers.
+  static constexpr int kFan = ROTLOSS_BYTES ? 12 : 3;
+  // Directions summed apart, which bounds the rounding error for a large n.
+  static constexpr int kRun = 160 * kFan;
+
+  // Over the directions in which one ellipse is the inner, or the outer: the sum of rho^2, and two of the moments with
+  // weight rho^4. The third follows, as along^2 + across^2 = 1 / rho^2.
+  template <class V>
+  struct Part {
+    V area = 0, along = 0, mixed = 0;
+
+    ROTLOSS_INLINE void add(typename V::Mask where, V rho2, const Ray<V>& ray) {
+      const V weighted = rho2 * rho2 * ray.along;
+      area = select(where, area + rho2, area);
+      along = select(where, fma(weighted, ray.along, along), along);
+      mixed = select(where, fma(weighted, ray.across, mixed), mixed);
+    }
+    ROTLOSS_INLINE Part plus(V k, const Part& more) const {
+      return {fma(k, more.area, area), fma(k, more.along, along), fma(k, more.mixed, mixed)};
+    }
+    ROTLOSS_INLINE Moments<V> moments() const { return {along, area - along, mixed}; }
+  };
 
   template <class V>
   struct Sums {
-    V low = 0, high = 0;
-    Moments<V> pred_low, pred_high, target_low, target_high;
+    Part<V> pred_low, pred_high, target_low, target_high;
 
     ROTLOSS_INLINE void add(const Ray<V>& p, const Ray<V>& t) {
       const V qp = p.inverse_square_radius(), qt = t.inverse_square_radius(), both = 1 / (qp * qt);
-      const V rho_p = qt * both, rho_t = qp * both;  // squared
-      low = low + min(rho_p, rho_t);
-      high = high + max(rho_p, rho_t);
-      const auto pred_inside = qp > qt;
-      pred_low.add(only(pred_inside, rho_p * rho_p), p);
-      pred_high.add(select(pred_inside, V(0), rho_p * rho_p), p);
-      target_low.add(select(pred_inside, V(0), rho_t * rho_t), t);
-      target_high.add(only(pred_inside, rho_t * rho_t), t);
+      const auto inside = qp > qt, outside = qp <= qt;
+      pred_low.add(inside, qt * both, p);
+      pred_high.add(outside, qt * both, p);
+      target_low.add(outside, qp * both, t);
+      target_high.add(inside, qp * both, t);
     }
     ROTLOSS_INLINE void add(const Sums& more) {
-      low = low + more.low;
-      high = high + more.high;
-      pred_low.add(1, more.pred_low);
-      pred_high.add(1, more.pred_high);
-      target_low.add(1, more.target_low);
-      target_high.add(1, more.target_high);
+      *this = {pred_low.plus(1, more.pred_low), pred_high.plus(1, more.pred_high), target_low.plus(1, more.target_low),
+               target_high.plus(1, more.target_high)};
     }
   };
 
@@ -99,27 +111,35 @@ struct SampledJiou {
     const V step = V(kPi) / count;
     Direction<V> fan[kFan];
     ROTLOSS_UNROLL
-    for (int i = 0; i < kFan; ++i) fan[i] = direction(step * i);
+    for (int i = 0; i < kFan; ++i) fan[i] = direction(step * (V(i) + 0.5));
 
     Sums<V> sums;
     for (int run = 0; run < count; run += kRun) {
       Sums<V> part;
-      for (int first = run; first < count && first < run + kRun; first += kFan) {
-        const auto origin = direction(step * (first - count / 2));
+      for (int first = run; first < count && first < run + kRun; first += 2 * kFan) {
+        // Directions that mirror each other about the origin share their products.
+        const int here = count - first < 2 * kFan ? count - first : 2 * kFan, before = here / 2;
+        const auto origin = direction(step * (V(first + before - count / 2) - 0.5));
         const auto p = pred.seen_from(origin), t = target.seen_from(origin);
-        ROTLOSS_UNROLL
-        for (int i = 0; i < kFan; ++i) {
-          if (first + i < count) part.add(p.ray(fan[i]), t.ray(fan[i]));
+        // A fixed count lets nvcc unroll the loop. With SIMD it is quicker rolled.
+        for (int i = 0; i < (ROTLOSS_BYTES ? before : kFan); ++i) {
+          if (i >= before) continue;
+          part.add(p.ray(fan[i]), t.ray(fan[i]));
+          part.add(p.template ray<-1>(fan[i]), t.template ray<-1>(fan[i]));
+        }
+        if (here % 2) {
+          const auto last = direction(step * (V(before) + 0.5));
+          part.add(p.ray(last), t.ray(last));
         }
       }
       sums.add(part);
     }
 
     // dJ = (d low - J d high) / high, and d rho^2 = 2 rho^4 d(-1 / (2 rho^2)).
-    const V j = sums.low / sums.high, k = 2 / sums.high;
-    sums.pred_low.add(-j, sums.pred_high);
-    sums.target_low.add(-j, sums.target_high);
-    const auto &p = sums.pred_low, &t = sums.target_low;
+    const V high = sums.pred_high.area + sums.target_high.area, k = 2 / high;
+    const V j = (sums.pred_low.area + sums.target_low.area) / high;
+    const auto p = sums.pred_low.plus(-j, sums.pred_high).moments();
+    const auto t = sums.target_low.plus(-j, sums.target_high).moments();
     const auto ratio =
         chain(j, k * pred.by_r1(p), q.p1, k * pred.by_r2(p), q.p2, k * pred.by_angle(p), q.turn + q.heading,
               k * target.by_r1(t), q.t1, k * target.by_r2(t), q.t2, k * target.by_angle(t), q.heading);
