@@ -14,6 +14,8 @@ include_directories(csrc)
 if(NOT MSVC)
   # Only the multiply-adds that the formulas ask for are fused, so every back end rounds alike.
   add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-ffp-contract=off;-fno-math-errno;-Wall;-Wno-unknown-pragmas>")
+  # With type-based alias analysis and shared stack slots, GCC 12 for Arm gets the sampled JIoU wrong.
+  add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-fno-strict-aliasing>")
 endif()
 
 add_library(cpu STATIC csrc/cpu/backend.cpp csrc/cpu/nms.cpp csrc/cpu/runtime.cpp)
