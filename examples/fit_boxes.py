@@ -7,12 +7,12 @@ python examples/fit_boxes.py P0706.txt       # the boxes of a DOTA label file
 import argparse
 import functools
 import math
-import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
 
 import torch
+from bwpdet.errors import exit_on_error
 from bwpdet.labels import read_dota
 from matplotlib.collections import PolyCollection
 from matplotlib.figure import Figure
@@ -94,10 +94,8 @@ def main() -> None:
         parser.error(f"--steps must be at least 1, got {args.steps}")
 
     torch.manual_seed(0)
-    try:
+    with exit_on_error():
         target = labelled_boxes(args.labels) if args.labels else generated_boxes()
-    except (OSError, ValueError) as error:
-        sys.exit(f"error: {error}")
     start = decode(torch.randn_like(target) * 0.3, target)
     print(f"{len(target)} boxes on {rotloss.backends().cpu if args.device == 'cpu' else args.device}")
     print(f"{'':10}{'mean IoU':>10}{'lowest':>10}{'us/step':>10}")

@@ -12,6 +12,7 @@ from pathlib import Path
 
 import yaml
 from bwpdet.datasets import read_dataset
+from bwpdet.errors import exit_on_error
 from bwpdet.images import read_image
 
 
@@ -48,10 +49,8 @@ def main() -> None:
     parser.add_argument("source", type=Path)
     parser.add_argument("out", type=Path, help="a folder that does not exist yet")
     args = parser.parse_args()
-    try:
+    with exit_on_error():
         print(convert(args.source, args.out))
-    except (OSError, ValueError) as error:
-        parser.exit(1, f"error: {error}\n")
 
 
 if __name__ == "__main__":
