@@ -11,6 +11,7 @@ MAX_SAMPLES = 2**24  # float32 holds every integer up to here
 
 DISTANCE_FUNS = ("none", "log1p", "sqrt")
 KFIOU_FUNS = ("none", "ln", "exp")
+JIOU_MODES = ("log", "linear")
 IOU_MODES = ("linear", "log", "square")
 OVERLAP_MODES = ("iou", "iof")
 
@@ -45,8 +46,8 @@ def samples(n: Any) -> int:
     return int(n)
 
 
-def jiou(n: int | None, center_weight: float, as_score: bool = False) -> Formula:
-    options = number("center_weight", center_weight), float(as_score)
+def jiou(n: int | None, center_weight: float, mode: str = "log", as_score: bool = False) -> Formula:
+    options = number("center_weight", center_weight), 2.0 if as_score else float(choice("mode", mode, JIOU_MODES))
     return ("jiou", options) if n is None else ("jiou_sampled", (*options, float(samples(n))))
 
 

@@ -19,6 +19,7 @@ def jiou_loss(
     *,
     n: int | None = None,
     center_weight: float = 1.0,
+    mode: str = "log",
     reduction: str = "mean",
     avg_factor: float | Tensor | None = None,
 ) -> Tensor:
@@ -30,8 +31,10 @@ def jiou_loss(
     Args:
         n: Sum over this many directions, as the paper does with 720. None takes the limit in closed form.
         center_weight: 0 gives the paper's loss, which ignores the centres.
+        mode: ``"linear"`` gives ``1 - exp(-loss)``, which is ``1 - jiou``: in [0, 1], with a gradient that fades with
+            distance where the logarithm's grows.
     """
-    return evaluate(_options.jiou(n, center_weight), pred, target, weight, reduction, avg_factor)
+    return evaluate(_options.jiou(n, center_weight, mode), pred, target, weight, reduction, avg_factor)
 
 
 def gwd_loss(

@@ -46,10 +46,16 @@ class JIoULoss(_Loss):
     _function = staticmethod(losses.jiou_loss)
 
     def __init__(
-        self, *, n: int | None = None, center_weight: float = 1.0, reduction: str = "mean", loss_weight: float = 1.0
+        self,
+        *,
+        n: int | None = None,
+        center_weight: float = 1.0,
+        mode: str = "log",
+        reduction: str = "mean",
+        loss_weight: float = 1.0,
     ) -> None:
-        _options.jiou(n, center_weight)
-        super().__init__(reduction, loss_weight, n=n, center_weight=center_weight)
+        _options.jiou(n, center_weight, mode)
+        super().__init__(reduction, loss_weight, n=n, center_weight=center_weight, mode=mode)
 
 
 class GWDLoss(_Loss):

@@ -13,6 +13,7 @@ DEFAULTS = [(name, {}) for name in NAMES] + [("jiou_loss", {"n": 36})]
 VARIANTS = [
     *DEFAULTS,
     ("jiou_loss", {"center_weight": 0.0}),
+    ("jiou_loss", {"mode": "linear"}),
     ("jiou_loss", {"n": 7, "center_weight": 2.0}),
     ("gwd_loss", {"fun": "sqrt", "tau": 2.0, "alpha": 0.5, "normalize": False}),
     ("gwd_loss", {"fun": "none", "sqrt": False}),

@@ -74,6 +74,18 @@ def test_float32_accuracy_and_range(backend, aspect, tolerance, n):
     assert 0 <= single.min() <= single.max() <= 1
 
 
+@pytest.mark.parametrize("n", [None, 36])
+def test_the_linear_mode_is_one_less_the_score_and_its_gradient_fades(lib, device, n):
+    pred, target = pairs(300, device)
+    pred[:, 0] += torch.logspace(-2, 4, 300, device=device)
+    pred[0, 3] = 0
+    value, grad, _ = with_gradients(lib.jiou_loss, pred, target, n=n, mode="linear", reduction="none")
+    assert_close(value, 1 - lib.jiou(pred, target, n=n))
+    assert value[0] == 1
+    assert grad.abs().max() < 3
+    assert with_gradients(lib.jiou_loss, pred, target, n=n, reduction="none")[1].abs().max() > 100
+
+
 def test_an_empty_box_scores_zero(lib, device):
     boxes = torch.tensor([[0, 0, 0, 0, 0], [0, 0, 4, 0, 1], [0, 0, 4, 2, 1.0]], device=device)
     assert lib.jiou(boxes[:, None], boxes).tolist() == [[0, 0, 0], [0, 0, 0], [0, 0, 1]]

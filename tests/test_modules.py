@@ -38,4 +38,4 @@ def test_options_are_checked_at_once_and_can_change():
     module, (pred, target) = rotloss.JIoULoss(), pairs(3)
     module.n = 12
     assert module(pred, target) == rotloss.jiou_loss(pred, target, n=12)
-    assert repr(module) == "JIoULoss(n=12, center_weight=1.0, reduction='mean', loss_weight=1.0)"
+    assert repr(module) == "JIoULoss(n=12, center_weight=1.0, mode='log', reduction='mean', loss_weight=1.0)"

@@ -1,5 +1,6 @@
 // JIoU: the IoU of the two inscribed ellipses laid on one centre (BWP-Det, equations 11 and 12), and a centre term.
-// Options: center_weight, whether to return exp(-loss), and the number of samples.
+// Options: center_weight, the output (0 the loss, 1 for 1 - exp(-loss), 2 for exp(-loss)), and
+// the number of samples.
 #pragma once
 
 #include "geometry/ellipse.h"
@@ -15,8 +16,9 @@ ROTLOSS_INLINE auto jiou_from_ratio(const Pair<V, Wrt>& q, const Ratio& ratio, c
   const auto shape = chain(log_j * log_j, only(j > lowest, (log_j + log_j) / j), ratio);
   const auto loss = sqrt(shape + squared_separation(q) * (square(V(options[0])) * (32 / (kPi * kPi))));
   if (options[1] == 0) return loss;
-  const V score = only(!q.empty, exponential(-loss.value).exp);
-  return chain(score, -score, loss);
+  const auto e = exponential(-loss.value);
+  const V score = only(!q.empty, e.exp);
+  return options[1] == 1 ? chain(select(q.empty, V(1), 0 - e.expm1), score, loss) : chain(score, -score, loss);
 }
 
 // The limit of infinitely many samples. Mapping the target to the unit circle turns the prediction into an ellipse

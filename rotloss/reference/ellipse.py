@@ -40,7 +40,7 @@ def _angle(y: Tensor, x: Tensor) -> Tensor:
     return torch.atan2(torch.where(origin, 1, y), torch.where(origin, 1, x))
 
 
-def jiou(pred: Tensor, target: Tensor, center_weight: float, as_score: float) -> Tensor:
+def jiou(pred: Tensor, target: Tensor, center_weight: float, output: float) -> Tensor:
     """The closed form. With the target mapped to the unit circle, the prediction has half axes major >= minor."""
     q = make_pair(pred, target, widen=True)
     a, b, e, d = q.p1 / q.t1, q.p2 / q.t1, q.p1 / q.t2, q.p2 / q.t2
@@ -49,20 +49,22 @@ def jiou(pred: Tensor, target: Tensor, center_weight: float, as_score: float) ->
     minor = det / major
     u, v = root(major**2 - 1), root(1 - minor**2)
     shared = _angle(minor * u, major * v) + det * _angle(v, u)  # half the intersection
-    return _with_centre_term(q, shared / (math.pi / 2 * (1 + det) - shared), center_weight, as_score)
+    return _with_centre_term(q, shared / (math.pi / 2 * (1 + det) - shared), center_weight, output)
 
 
-def jiou_sampled(pred: Tensor, target: Tensor, center_weight: float, as_score: float, n: float) -> Tensor:
+def jiou_sampled(pred: Tensor, target: Tensor, center_weight: float, output: float, n: float) -> Tensor:
     """The paper's sum. For an even ``n`` its second half repeats the first."""
     q = make_pair(pred, target, widen=True)
     theta = directions(int(n), pred, int(n) if int(n) % 2 else int(n) // 2)
     cos, sin = q.cos * q.c - q.sin * q.s, q.sin * q.c + q.cos * q.s
     p = _inverse_square_radii(q.p1, q.p2, cos, sin, theta).reciprocal()
     t = _inverse_square_radii(q.t1, q.t2, q.cos, q.sin, theta).reciprocal()
-    return _with_centre_term(q, p.minimum(t).sum(-1) / p.maximum(t).sum(-1), center_weight, as_score)
+    return _with_centre_term(q, p.minimum(t).sum(-1) / p.maximum(t).sum(-1), center_weight, output)
 
 
-def _with_centre_term(q: Pair, ratio: Tensor, center_weight: float, as_score: float) -> Tensor:
+def _with_centre_term(q: Pair, ratio: Tensor, center_weight: float, output: float) -> Tensor:
     shape = torch.where(q.empty, 0, ratio).clamp(THINNEST**2, 1).log()
     loss = root(shape**2 + 2 * (center_weight * 4 / math.pi) ** 2 * squared_separation(q))
-    return torch.where(q.empty, 0, (-loss).exp()) if as_score else loss
+    if output == 1:
+        return torch.where(q.empty, 1, -(-loss).expm1())
+    return torch.where(q.empty, 0, (-loss).exp()) if output else loss

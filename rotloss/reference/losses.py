@@ -13,11 +13,12 @@ def jiou_loss(
     *,
     n: int | None = None,
     center_weight: float = 1.0,
+    mode: str = "log",
     reduction: str = "mean",
     avg_factor: float | Tensor | None = None,
 ) -> Tensor:
     """The twin of :func:`rotloss.jiou_loss`."""
-    return evaluate(_options.jiou(n, center_weight), pred, target, weight, reduction, avg_factor)
+    return evaluate(_options.jiou(n, center_weight, mode), pred, target, weight, reduction, avg_factor)
 
 
 def gwd_loss(
