@@ -2,19 +2,21 @@
 cmake_minimum_required(VERSION 3.24)
 project(rotloss LANGUAGES CXX)
 
-set(ROTLOSS_CUDA AUTO CACHE STRING "AUTO, ON or OFF")
+option(ROTLOSS_CUDA "Build the CUDA kernels" OFF)
 option(ROTLOSS_PYTHON "Build the Python module, not only the kernels" ON)
+set(ROTLOSS_CUDA_CODE "" CACHE STRING "nvcc's -gencode flags")
+set(ROTLOSS_CUDA_NOTE "" CACHE STRING "The architectures that are built, or why none is")
 
 set(CMAKE_CXX_STANDARD 17)
 set(CMAKE_CUDA_STANDARD 17)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_CUDA_VISIBILITY_PRESET hidden)
-include_directories(csrc)
+include(csrc/formulas.cmake)
 if(NOT MSVC)
-  # Only the multiply-adds that the formulas ask for are fused, so every back end rounds alike.
+  # Only the multiply-adds that the formulas ask for are fused, so that a * b - b * a is 0.
   add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-ffp-contract=off;-fno-math-errno;-Wall;-Wno-unknown-pragmas>")
-  # With type-based alias analysis and shared stack slots, GCC 12 for Arm gets the sampled JIoU wrong.
+  # The kernels take structs of registers field by field.
   add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-fno-strict-aliasing>")
 endif()
 
@@ -50,19 +52,18 @@ endif()
 
 find_package(Python REQUIRED COMPONENTS Interpreter Development.Module)
 find_package(pybind11 CONFIG REQUIRED)
-pybind11_add_module(_C NO_EXTRAS csrc/bindings.cpp)
+pybind11_add_module(_C NO_EXTRAS csrc/python/module.cpp)
 target_link_libraries(_C PRIVATE cpu)
+target_compile_definitions(_C PRIVATE ROTLOSS_ISA=device ROTLOSS_SCALAR)
 
-if(ROTLOSS_CUDA STREQUAL "AUTO")
-  include(CheckLanguage)
-  check_language(CUDA)
-  set(ROTLOSS_CUDA ${CMAKE_CUDA_COMPILER})
-endif()
 if(ROTLOSS_CUDA)
   enable_language(CUDA)
-  target_sources(_C PRIVATE csrc/cuda/loss.cu csrc/cuda/nms.cu csrc/cuda/pairwise.cu csrc/cuda/polar.cu)
-  target_compile_definitions(_C PRIVATE ROTLOSS_CUDA_VERSION="${CMAKE_CUDA_COMPILER_VERSION}")
+  file(GLOB kernels csrc/cuda/*.cu)
+  target_sources(_C PRIVATE ${kernels})
+  set(version "#define ROTLOSS_CUDA_VERSION \"${CMAKE_CUDA_COMPILER_VERSION}\"")
   target_compile_options(_C PRIVATE
-    "$<$<COMPILE_LANGUAGE:CUDA>:-DROTLOSS_ISA=device;-DROTLOSS_SCALAR;--fmad=false;--threads=2;-Xfatbin=-compress-all>")
-  set_target_properties(_C PROPERTIES CUDA_RUNTIME_LIBRARY Static)
+    "$<$<COMPILE_LANGUAGE:CUDA>:${ROTLOSS_CUDA_CODE};--fmad=false;--ftz=true;--threads=0;-Xfatbin=-compress-all>")
+  set_target_properties(_C PROPERTIES CUDA_RUNTIME_LIBRARY Static CUDA_ARCHITECTURES OFF)
 endif()
+file(CONFIGURE OUTPUT generated/build.h @ONLY
+  CONTENT "@version@\n#define ROTLOSS_CUDA_NOTE R\"note(@ROTLOSS_CUDA_NOTE@)note\"\n")

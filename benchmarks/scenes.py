@@ -31,6 +31,21 @@ def pairs(count: int, seed: int = 0, max_aspect: float = 6) -> tuple[Tensor, Ten
     return jittered(target, seed=seed + 1), target
 
 
+def raised(boxes: Tensor, seed: int = 0) -> Tensor:
+    """Cuboids on these footprints, 20 to 40 high, with their centres within 5 of the ground."""
+    z, height = torch.rand(2, *boxes.shape[:-1], generator=torch.Generator().manual_seed(seed)).to(boxes)
+    x, y, w, h, angle = boxes.unbind(-1)
+    return torch.stack([x, y, 10 * z - 5, w, h, 20 + 20 * height, angle], -1)
+
+
+def marina(count: int, angle: float = 0.8) -> tuple[Tensor, Tensor]:
+    """One row of parallel boxes, so long and slanted that the upright box around each holds most of the others."""
+    along, scores = torch.rand(2, count, generator=torch.Generator().manual_seed(0))
+    across, one = torch.arange(count) - count / 2, torch.ones(count)
+    x, y = along * math.cos(angle) - across * math.sin(angle), along * math.sin(angle) + across * math.cos(angle)
+    return torch.stack([x, y, count * one, 1.6 * one, angle * one], -1), scores
+
+
 def detections(count: int, per_object: int = 10, seed: int = 0) -> tuple[Tensor, Tensor]:
     """Boxes in clusters, and their scores. The scene grows with the count, so that its density stays the same."""
     objects = scattered(math.ceil(count / per_object), extent=120 * math.sqrt(count / per_object), seed=seed)

@@ -7,6 +7,10 @@ from torch import Tensor, float32, float64, strided
 
 from . import _options
 
+_COLUMNS = {2: "(x, y)", 5: "(cx, cy, w, h, angle)", 7: "(x, y, z, dx, dy, dz, yaw)"}
+_ELSEWHERE = {(5, 7): "; 3D boxes go to rotloss.cuboid", (7, 5): "; 2D boxes go to rotloss itself, not rotloss.cuboid"}
+_STORED = (float32, torch.float16, torch.bfloat16)
+
 
 def check_tensor(name: str, value: Any, like: Tensor | None = None) -> None:
     """``value`` must be a dense real tensor, on the device of ``like`` if that is given."""
@@ -20,10 +24,14 @@ def check_tensor(name: str, value: Any, like: Tensor | None = None) -> None:
 
 def torchvision_format(boxes: Any) -> str | None:
     """The name of the format that a ``tv_tensors.BoundingBoxes`` carries. None for anything else."""
-    return boxes.format.name if type(boxes) is not Tensor and hasattr(boxes, "canvas_size") else None
+    return (
+        boxes.format.name
+        if type(boxes) is not Tensor and hasattr(boxes, "canvas_size") and hasattr(boxes, "format")
+        else None
+    )
 
 
-def check_boxes(name: str, boxes: Any, like: Tensor | None = None) -> None:
+def check_boxes(name: str, boxes: Any, like: Tensor | None = None, width: int = 5) -> None:
     check_tensor(name, boxes, like)
     if torchvision_format(boxes):
         raise TypeError(
@@ -32,8 +40,13 @@ def check_boxes(name: str, boxes: Any, like: Tensor | None = None) -> None:
         )
     if boxes.dtype == torch.bool:
         raise TypeError(f"{name} must hold floating-point or integer numbers, got torch.bool")
-    if boxes.ndim == 0 or boxes.shape[-1] != 5:
-        raise ValueError(f"{name} must have shape (..., 5) for (cx, cy, w, h, angle), got {tuple(boxes.shape)}")
+    if boxes.ndim == 0 or boxes.shape[-1] != width:
+        hint = _ELSEWHERE.get((width, int(boxes.shape[-1])), "") if boxes.ndim else ""
+        raise ValueError(f"{name} must have shape (..., {width}) for {_COLUMNS[width]}, got {tuple(boxes.shape)}{hint}")
+
+
+def computed_type(boxes: Tensor) -> torch.dtype:
+    return float64 if boxes.dtype is float64 else float32
 
 
 def promoted(tensor: Tensor) -> Tensor:
@@ -41,86 +54,103 @@ def promoted(tensor: Tensor) -> Tensor:
     return tensor if tensor.dtype == float32 or tensor.dtype == float64 else tensor.float()
 
 
-def _two_sets(a: Tensor, b: Tensor, names: tuple[str, str]) -> tuple[Tensor, Tensor]:
-    check_boxes(names[0], a)
-    check_boxes(names[1], b, a)
-    if a.dtype == float64 or b.dtype == float64:
-        return a.double(), b.double()
-    return promoted(a), promoted(b)
+def _readable(tensor: Tensor, double: bool) -> Tensor:
+    """In a type that the kernels read in place."""
+    return tensor.double() if double else tensor if tensor.dtype in _STORED else tensor.float()
+
+
+def _two_sets(a: Tensor, b: Tensor, names: tuple[str, str], widths: tuple[int, int]) -> tuple[Tensor, Tensor]:
+    check_boxes(names[0], a, None, widths[0])
+    check_boxes(names[1], b, a, widths[1])
+    double = a.dtype == float64 or b.dtype == float64
+    return _readable(a, double), _readable(b, double)
 
 
 def _fits(shape: tuple[int, ...], into: tuple[int, ...]) -> bool:
-    return len(shape) <= len(into) and all(n == 1 or n == m for n, m in zip(shape[::-1], into[::-1], strict=False))
+    return all(n == 1 or n == m for n, m in zip(shape, into, strict=True))
 
 
-def _broadcast(a: Tensor, b: Tensor, own_dims: int, names: tuple[str, str]) -> tuple[Tensor, Tensor]:
-    """Expands all but the last ``own_dims`` dimensions to a common shape."""
-    lead_a, lead_b = tuple(a.shape[:-own_dims]), tuple(b.shape[:-own_dims])
-    if lead_a == lead_b:
-        return a, b
-    padded_a, padded_b = (1,) * (b.ndim - a.ndim) + lead_a, (1,) * (a.ndim - b.ndim) + lead_b
-    lead = tuple(m if n == 1 else n for n, m in zip(padded_a, padded_b, strict=True))
+def _one_rank(a: Tensor, b: Tensor, own_dims: int, names: tuple[str, str]) -> tuple[Tensor, Tensor, tuple[int, ...]]:
+    """Both with one rank, and the shape to which all but their last ``own_dims`` dimensions broadcast."""
+    padded_a, padded_b = (
+        a[(None,) * (b.ndim - a.ndim)] if a.ndim < b.ndim else a,
+        b[(None,) * (a.ndim - b.ndim)] if b.ndim < a.ndim else b,
+    )
+    lead_a, lead_b = padded_a.shape[:-own_dims], padded_b.shape[:-own_dims]
+    lead = tuple([m if n == 1 else n for n, m in zip(lead_a, lead_b, strict=True)])
     if not _fits(lead_b, lead):
         raise ValueError(
             f"the leading dimensions of {names[0]} and {names[1]} must broadcast, "
             f"got shapes {tuple(a.shape)} and {tuple(b.shape)}"
         )
-    return a.expand(*lead, *a.shape[-own_dims:]), b.expand(*lead, *b.shape[-own_dims:])
+    return padded_a, padded_b, lead
 
 
 def _are_usual(a: Tensor, b: Tensor) -> bool:
-    """Two float32 tensors on one device, told in as few steps as possible: checks are much of a small call's time."""
+    """Two tensors that need no conversion, told in as few steps as possible: checks are much of a small call's time."""
     return (
         type(a) is type(b) is Tensor
-        and a.dtype is b.dtype is float32
+        and a.dtype in _STORED
+        and b.dtype in _STORED
         and a.layout is b.layout is strided
         and ((a.is_cpu and b.is_cpu) or a.device == b.device)
     )
 
 
-def aligned(a: Tensor, b: Tensor, names: tuple[str, str]) -> tuple[Tensor, Tensor]:
-    """Two tensors of boxes with one shape and one type."""
-    if _are_usual(a, b) and (shape := a.shape) == b.shape and len(shape) > 0 and shape[-1] == 5:
+def operands(
+    pred: Tensor, target: Tensor, weight: Tensor | None, names: tuple[str, str], width: int
+) -> tuple[Tensor, Tensor, Tensor | None, tuple[int, ...]]:
+    """Boxes of one rank, the weight expanded to each pair or to each of its numbers, and the pairs' shape."""
+    given = pred, target
+    if _are_usual(pred, target) and (shape := pred.shape) == target.shape and len(shape) > 0 and shape[-1] == width:
+        lead: tuple[int, ...] = shape[:-1]
+    else:
+        pred, target, lead = _one_rank(*_two_sets(pred, target, names, (width, width)), 1, names)
+    if weight is not None and not (pred.dtype is not float64 and _are_usual(weight, pred) and weight.shape == lead):
+        check_tensor("weight", weight, pred)
+        weight = _spread(_readable(weight, pred.dtype == float64), given, lead, width)
+    return pred, target, weight, lead
+
+
+def _spread(weight: Tensor, boxes: tuple[Tensor, Tensor], lead: tuple[int, ...], width: int) -> Tensor:
+    """With the boxes' rank, a weight's last dimension is their columns and the others broadcast. A lower rank has no
+    columns, and must match exactly: (N, 1) could mean a column or an image, and would work whenever two sizes met."""
+    shape = weight.shape
+    if weight.ndim == len(lead) + 1:
+        if shape == (*lead, width):
+            return weight
+        if shape[-1] in (1, width) and _fits(shape[:-1], lead):
+            return weight.squeeze(-1).expand(lead) if shape[-1] == 1 else weight.expand(*lead, width)
+    elif weight.ndim == 0 or shape == lead or shape == boxes[0].shape[:-1] or shape == boxes[1].shape[:-1]:
+        return weight.expand(lead)
+    raise ValueError(
+        f"weight must have shape {tuple(lead)} or {(*lead, width)}, got {tuple(shape)}. To broadcast it, give it the "
+        f"boxes' {len(lead) + 1} dimensions, the last of size 1 or {width}"
+    )
+
+
+def pairwise(
+    a: Tensor, b: Tensor, names: tuple[str, str] = ("a", "b"), widths: tuple[int, int] = (5, 5)
+) -> tuple[Tensor, Tensor]:
+    """``(..., N, width)`` and ``(..., M, width)`` with the same leading dimensions."""
+    if _are_usual(a, b) and a.ndim == b.ndim == 2 and (a.shape[1], b.shape[1]) == widths:
         return a, b
-    return _broadcast(*_two_sets(a, b, names), 1, names)
-
-
-def pairwise(a: Tensor, b: Tensor) -> tuple[Tensor, Tensor]:
-    """``(..., N, 5)`` and ``(..., M, 5)`` with the same leading dimensions and type."""
-    if _are_usual(a, b) and a.ndim == b.ndim == 2 and a.shape[1] == b.shape[1] == 5:
-        return a, b
-    a, b = _two_sets(a, b, ("a", "b"))
-    for name, boxes in (("a", a), ("b", b)):
-        if boxes.ndim < 2:
-            raise ValueError(f"{name} must have shape (..., N, 5) unless aligned=True, got {tuple(boxes.shape)}")
-    return _broadcast(a, b, 2, ("a", "b"))
-
-
-def weights(weight: Tensor, pred: Tensor) -> Tensor:
-    """A weight for each row of ``pred``, or for each of its numbers, in its type."""
-    if _are_usual(weight, pred) and (weight.shape == pred.shape[:-1] or weight.shape == pred.shape):
-        return weight
-    check_tensor("weight", weight, pred)
-    if weight.dtype != pred.dtype:
-        weight = weight.to(pred.dtype)
-    given = tuple(weight.shape)
-    if weight.ndim == pred.ndim and given[-1] == 1:
-        weight = weight.squeeze(-1)
-    shape = tuple(pred.shape if weight.ndim == pred.ndim else pred.shape[:-1])
-    if tuple(weight.shape) == shape:
-        return weight
-    if not _fits(tuple(weight.shape), shape):
-        raise ValueError(f"weight must have shape {tuple(pred.shape[:-1])} or {tuple(pred.shape)}, got {given}")
-    return weight.expand(shape)
+    a, b = _two_sets(a, b, names, widths)
+    for name, x in zip(names, (a, b), strict=True):
+        if x.ndim < 2:
+            unless = " unless aligned=True" if name in ("a", "b") else ""
+            raise ValueError(f"{name} must have shape (..., N, {x.shape[-1]}){unless}, got {tuple(x.shape)}")
+    a, b, lead = _one_rank(a, b, 2, names)
+    return a.expand(*lead, -1, -1), b.expand(*lead, -1, -1)
 
 
 def detections(
-    boxes: Tensor, scores: Tensor, iou_threshold: float, labels: Tensor | None
+    boxes: Tensor, scores: Tensor, iou_threshold: float, labels: Tensor | None, width: int = 5
 ) -> tuple[Tensor, Tensor, float, Tensor | None]:
     """The arguments of NMS, detached, with int64 labels."""
-    check_boxes("boxes", boxes)
+    check_boxes("boxes", boxes, None, width)
     if boxes.ndim != 2:
-        raise ValueError(f"boxes must have shape (N, 5), got {tuple(boxes.shape)}")
+        raise ValueError(f"boxes must have shape (N, {width}), got {tuple(boxes.shape)}")
     _check_column("scores", scores, boxes)
     threshold = _options.number("iou_threshold", iou_threshold)
     if threshold > 1:

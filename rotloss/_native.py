@@ -1,187 +1,184 @@
-"""The only module that talks to the extension. It allocates outputs and hands over addresses, so it takes real
-tensors whose shapes, types and devices have been checked."""
+"""Calls the kernels. It allocates results and hands over addresses, so it takes real tensors that have been checked:
+``pred`` and ``target`` have one rank and broadcast, and a weight or an upstream gradient has the pairs' whole shape."""
 
-import functools
-import importlib
-import math
-import os
-import warnings
-from pathlib import Path
-from typing import Any, NamedTuple
+from math import prod
+from typing import Any
 
 import torch
-from torch import Tensor, float32
+from torch import Tensor, contiguous_format, empty_like, float32, float64
 
-try:
-    _C: Any = importlib.import_module("rotloss._C")
-except ModuleNotFoundError as error:
-    raise ImportError(
-        f"rotloss was imported from {Path(__file__).parent}, which has no compiled extension. If that is a source "
-        "checkout, it hides any installed copy: start Python in another folder, or build it with `pip install -e .`."
-    ) from error
+from ._backends import BY_IS_CPU
+from ._formulas import REGISTRY, Formula
+from ._layout import Matrix, as_matrix, pair_shape
 
-
-class Backends(NamedTuple):
-    """What this installation runs on."""
-
-    cpu: str
-    """The instruction set in use."""
-    instruction_sets: tuple[str, ...]
-    """Those that this processor can run, best first."""
-    cuda_version: str | None
-    """The version of nvcc that compiled the CUDA kernels, or None if they were not built."""
-    cuda: bool
-    """Do the CUDA kernels run on the current GPU?"""
+_STORAGE = {float32: 0, float64: 0, torch.float16: 1, torch.bfloat16: 2}  # as in csrc/engine/jobs.h
+_ONE_BLOCK = 1024  # up to this many pairs, a GPU's second launch for a sum would cost more than it saves
+_PARTIAL_SUMS = 4096
+_PARTIAL_GRADIENTS = 2**20
 
 
-def backends() -> Backends:
-    """Reports the back ends and the instruction set in use."""
-    cuda = torch.cuda.is_available() and not _cuda_problem(torch.cuda.current_device())
-    return Backends(_C.instruction_set(), tuple(_C.instruction_sets()), _C.cuda_version, cuda)
+def _launch(
+    launcher: str,
+    formula: Formula,
+    shape: tuple[int, ...],
+    operands: tuple[Tensor, Tensor | None, Tensor | None, Tensor | None],
+    scale: float | None,
+    results: tuple[Tensor | None, Tensor | None, Tensor | None],
+    room: int = 0,
+    pred_axis: int = 0,
+) -> None:
+    """The operands are pred, target, weight and upstream, expanded to ``shape``. The results are the value and the two
+    gradients. ``room`` is how much workspace a GPU may have."""
+    if (rank := len(shape)) > 3:
+        shape = prod(shape[:-2]), *shape[-2:]
+        folded: Any = [x if x is None else x.reshape(*shape, *x.shape[rank:]) for x in operands]
+        operands, rank = folded, 3
+    pred, _, weight, _ = operands
+    backend, dtype = BY_IS_CPU[pred.is_cpu], float64 if pred.dtype is float64 else float32
+    address = backend.address
+    views: list[Any] = [0, 0, 0, 0]  # as csrc/python/kernels.h reads them
+    for i, x in enumerate(operands):
+        if x is not None:
+            plain = x.dtype is dtype and x.is_contiguous() and (x is not weight or x.ndim == rank)
+            views[i] = address(x) if plain else (address(x), _STORAGE[x.dtype], x.stride())
+    value, grad_pred, grad_target = results
+    workspace = backend.workspace(pred, dtype, room) if room else None
+    backend.launch(
+        launcher, pred, REGISTRY[formula[0]].position, formula[1], dtype is float64, shape, pred_axis, views, scale,
+        0 if value is None else address(value), 0 if grad_pred is None else address(grad_pred),
+        0 if grad_target is None else address(grad_target), 0 if workspace is None else address(workspace), room,
+    )  # fmt: skip
 
 
-def use_instruction_set(name: str) -> None:
-    """Makes the whole process run the CPU kernels built for one of ``backends().instruction_sets``."""
-    _C.use_instruction_set(name)
+def _expanded(boxes: Tensor, lead: tuple[int, ...]) -> Tensor:
+    return boxes if boxes.shape[:-1] == lead else boxes.expand(*lead, -1)
 
 
-def _cuda_problem(index: int) -> str:
-    """Why the kernels cannot run on this GPU, and the cure; empty if they can."""
-    if torch.version.hip:
-        return "it has no kernels for ROCm"
-    if _C.cuda_version is None:
-        return (
-            "it was built without CUDA. Reinstall it with nvcc on PATH, or with ROTLOSS_CUDA=pypi set, which fetches "
-            "NVIDIA's compiler for the build"
-        )
-    with torch.cuda.device(index):
-        problem = _C.cuda_problem()
-    return problem and (
-        f"its CUDA {_C.cuda_version} kernels do not load ({problem}). Update the driver, or reinstall rotloss with an "
-        "nvcc that supports this driver and GPU"
-    )
+def _folded(matrix: Matrix, *operands: Tensor | None) -> Any:
+    return [x if x is None else matrix.fold(x) for x in operands]
 
 
-@functools.cache
-def _cuda_ready(index: int) -> bool:
-    problem = _cuda_problem(index)
-    if problem:
-        warnings.warn(f"rotloss is using slower plain PyTorch on the GPU: {problem}.", RuntimeWarning, stacklevel=1)
-    return not problem
-
-
-def has_kernels(device: torch.device) -> bool:
-    return _cuda_ready(device.index) if device.type == "cuda" else device.type in ("cpu", "meta")
-
-
-# torch.compiler.assume_constant_result, without the second that it takes to import the compiler.
-has_kernels._dynamo_marked_constant = True  # type: ignore[attr-defined]
-
-
-def _launch(kernel: str, like: Tensor, *arguments: Any) -> Any:
-    single = like.dtype is float32
-    if like.is_cpu:
-        return getattr(_C.cpu32 if single else _C.cpu64, kernel)(*arguments, torch.get_num_threads())
-    with torch.cuda.device(like.device):
-        stream = torch.cuda.current_stream().cuda_stream
-        return getattr(_C.cuda32 if single else _C.cuda64, kernel)(*arguments, stream)
-
-
-def _address(tensor: Tensor | None) -> int:
-    return 0 if tensor is None else tensor.data_ptr()
+def value_type(formula: Formula, pred: Tensor) -> torch.dtype:
+    return torch.bool if REGISTRY[formula[0]].boolean else float64 if pred.dtype is float64 else float32
 
 
 def loss(
-    name: str,
-    options: tuple[float, ...],
+    formula: Formula, pred: Tensor, target: Tensor, weight: Tensor | None, scale: float | None, kept: int
+) -> tuple[Tensor, Tensor | None, Tensor | None]:
+    """The weighted pairs, or ``scale`` times their sum; then ``kept`` gradients: 0, 1 for ``pred``, or 2 for ``target``
+    too. A tensor whose gradient is kept has a box for each pair."""
+    shape, matrix = pred.shape, None
+    if shape == target.shape:
+        lead: tuple[int, ...] = shape[:-1]
+    else:
+        lead = pair_shape(pred, target)
+        if kept or not (matrix := as_matrix(pred, target, lead)):
+            pred, target = _expanded(pred, lead), _expanded(target, lead)
+    count, dtype = prod(lead), value_type(formula, pred)
+    if scale is None:
+        value, room = BY_IS_CPU[pred.is_cpu].allocate(pred, dtype, lead, count), 0
+    else:
+        value, room = pred.new_empty((), dtype=dtype), _PARTIAL_SUMS if count > _ONE_BLOCK else 0
+    if matrix:
+        operands = _folded(matrix, pred, target, weight, None)
+        _launch("pairs", formula, matrix.sizes(lead), operands, scale, (value, None, None), room, matrix.pred_axis)
+        return value, None, None
+    results = (
+        value,
+        empty_like(pred, memory_format=contiguous_format) if kept else None,
+        empty_like(target, memory_format=contiguous_format) if kept > 1 else None,
+    )
+    _launch("rows", formula, lead, (pred, target, weight, None), scale, results, room)
+    return results
+
+
+def table(formula: Formula, a: Tensor, b: Tensor) -> Tensor:
+    """``loss`` of ``a[:, None]`` and ``b[None]`` for two lists of boxes, without the time that those views take."""
+    (n, _), (m, _), backend = a.shape, b.shape, BY_IS_CPU[a.is_cpu]
+    value = backend.allocate(a, value_type(formula, a), (n, m), n * m)
+    if n and m:
+        (a_row, a_column), (b_row, b_column), address = a.stride(), b.stride(), backend.address
+        views = [
+            (address(a), _STORAGE[a.dtype], (a_row, 0, a_column)),
+            (address(b), _STORAGE[b.dtype], (0, b_row, b_column)),
+            0,
+            0,
+        ]
+        backend.launch(
+            "pairs", a, REGISTRY[formula[0]].position, formula[1], a.dtype is float64, (n, m), 1, views, None,
+            address(value), 0, 0, 0, 0,
+        )  # fmt: skip
+    return value
+
+
+def gradients(
+    formula: Formula,
     pred: Tensor,
     target: Tensor,
     weight: Tensor | None,
-    scale: float | None,
-    gradients: int,
-) -> tuple[Tensor, Tensor | None, Tensor | None]:
-    """The weighted rows, or ``scale`` times their sum; then 0, 1 or 2 gradients: for ``pred`` and for ``target``."""
-    pred, target = pred.contiguous(), target.contiguous()
-    columns = 0
-    if weight is not None:
-        weight, columns = weight.contiguous(), 5 if weight.ndim == pred.ndim else 1
-    value = pred.new_empty(pred.shape[:-1] if scale is None else ())
-    grad_pred = torch.empty_like(pred) if gradients > 0 else None
-    grad_target = torch.empty_like(pred) if gradients > 1 else None
-    workspace = None if pred.is_cpu else pred.new_empty(_C.cuda_loss_workspace)
-    _launch(
-        "loss", pred, _C.losses[name], options, pred.numel() // 5, pred.data_ptr(), target.data_ptr(),
-        _address(weight), columns, scale is not None, 1.0 if scale is None else scale,
-        value.data_ptr(), _address(grad_pred), _address(grad_target), _address(workspace),
+    upstream: Tensor,
+    scale: float,
+    needs: tuple[bool, ...],
+) -> list[Tensor | None]:
+    """Evaluates the pairs again, for the gradients by ``pred`` and by ``target`` that ``needs`` asks for."""
+    lead, given = tuple(upstream.shape), (pred, target)
+    matrix, count = as_matrix(pred, target, lead), prod(lead)
+    found: list[Tensor | None] = [None, None]
+    by_rows: list[Tensor | None] = [None, None]
+    boxes, operands = [pred, target], None
+    for i, x in enumerate(given):
+        if not needs[i]:
+            continue
+        repeated = x.shape[:-1] != lead
+        if matrix and repeated:
+            operands = operands or _folded(matrix, pred, target, weight, upstream)
+            sums = upstream.new_empty(matrix.batched_shape(x))
+            results = None, None if i else sums, sums if i else None
+            room = min(count // 32, _PARTIAL_GRADIENTS) if count > 32 * _ONE_BLOCK else 0
+            _launch("pairs", formula, matrix.sizes(lead), operands, scale, results, room, matrix.pred_axis)
+            found[i] = sums
+        else:
+            boxes[i] = x.to(upstream.dtype) if repeated else x  # a gradient has its boxes' type, and these are summed
+            found[i] = by_rows[i] = boxes[i].new_empty((*lead, x.shape[-1]))
+    if by_rows[0] is not None or by_rows[1] is not None:
+        operands = _expanded(boxes[0], lead), _expanded(boxes[1], lead), weight, upstream
+        _launch("rows", formula, lead, operands, scale, (None, by_rows[0], by_rows[1]))
+    return [g if g is None else g.sum_to_size(x.shape).to(x.dtype) for g, x in zip(found, given, strict=True)]
+
+
+def scale_rows(formula: Formula, gradient: Tensor, upstream: Tensor) -> None:
+    """Multiplies each row of a kept gradient by its upstream number, or all by one, in place. 0 times NaN is 0."""
+    if upstream.ndim:
+        _launch("scale", formula, upstream.shape, (gradient, None, None, upstream), None, (None, gradient, None))
+        return
+    backend, (position, width, *_) = BY_IS_CPU[gradient.is_cpu], REGISTRY[formula[0]]
+    rows = backend.address(gradient)
+    views = [(rows, _STORAGE[gradient.dtype], (width, 1)), 0, 0, (backend.address(upstream), 0, ())]
+    backend.launch(
+        "scale", gradient, position, formula[1], upstream.dtype is float64, (gradient.numel() // width,), 0, views,
+        None, 0, rows, 0, 0, 0,
     )  # fmt: skip
-    return value, grad_pred, grad_target
 
 
-def scale_rows(boxes: Tensor, factors: Tensor) -> None:
-    """Multiplies contiguous ``(..., 5)`` boxes in place. On a CPU, torch is slow to broadcast along so short a row."""
-    if boxes.is_cpu:
-        factors = factors.contiguous()
-        _launch("scale_rows", boxes, factors.numel(), boxes.data_ptr(), factors.data_ptr())
-    else:
-        boxes.mul_(factors.unsqueeze(-1))
-
-
-def polar(boxes: Tensor, directions: Tensor, upstream: Tensor | None = None) -> Tensor:
-    """The radii along ``(2, n)`` directions; or, given the radii's gradient, that of the boxes."""
-    boxes, directions, n = boxes.contiguous(), directions.contiguous(), directions.shape[1]
+def polar(boxes: Tensor, n: int, upstream: Tensor | None = None) -> Tensor:
+    """The ``(..., n)`` radii; or, given the radii's gradient, that of the boxes."""
+    backend, boxes, rows = BY_IS_CPU[boxes.is_cpu], boxes.contiguous(), boxes.numel() // 5
     if upstream is None:
-        out = _allocate(boxes, (*boxes.shape[:-1], n))
+        out = backend.allocate(boxes, boxes.dtype, (*boxes.shape[:-1], n), rows * n)
     else:
-        upstream, out = upstream.contiguous(), boxes.new_empty(boxes.shape)
-    _launch(
-        "polar", boxes, boxes.numel() // 5, n, boxes.data_ptr(), directions.data_ptr(), _address(upstream),
-        out.data_ptr(),
-    )  # fmt: skip
+        upstream, out = upstream.contiguous(), empty_like(boxes)
+    tensors = boxes, boxes.new_empty((2, n)), upstream, out
+    addresses = [0 if x is None else backend.address(x) for x in tensors]
+    backend.launch("polar", boxes, boxes.dtype is float64, rows, n, *addresses)
     return out
 
 
-def pairwise(a: Tensor, b: Tensor, over_a: bool, upstream: Tensor | None = None, by_b: bool = False) -> Tensor:
-    """The ``(..., N, M)`` overlaps; or, given their gradient, that of ``a`` or of ``b``."""
-    batches, n, m = math.prod(a.shape[:-2]), a.shape[-2], b.shape[-2]
-    if upstream is None:
-        step, out, strides = 0, _allocate(a, (*a.shape[:-1], m)), (0, 0, 0)
-    else:
-        upstream = upstream.reshape(batches, n, m)
-        step, out, strides = 1 + by_b, a.new_empty((b if by_b else a).shape), upstream.stride()  # type: ignore[assignment]
-    a, b = a.contiguous(), b.contiguous()
-    _launch(
-        "pairwise", a, step, over_a, batches, n, m, a.data_ptr(), b.data_ptr(), _address(upstream), *strides,
-        out.data_ptr(),
-    )  # fmt: skip
-    return out
-
-
-def _allocate(like: Tensor, shape: tuple[int, ...]) -> Tensor:
-    """An output that may be far larger than the inputs. Linux can grant it and kill the process when it is filled."""
-    size = math.prod(shape) * like.element_size()
-    if size > 2**28 and like.is_cpu and hasattr(os, "sysconf"):
-        memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-        if size > memory:
-            raise torch.OutOfMemoryError(
-                f"a result of shape {shape} needs {size / 2**30:,.1f} GiB and this machine has "
-                f"{memory / 2**30:,.1f} GiB of memory; pass the boxes in slices"
-            )
-    return like.new_empty(shape)
-
-
-def nms(boxes: Tensor, scores: Tensor, threshold: float, labels: Tensor | None) -> Tensor:
-    rows = boxes.shape[0]
-    if boxes.is_cpu:
-        boxes, scores = boxes.contiguous(), scores.double().contiguous()
-        labels = None if labels is None else labels.contiguous()
-        keep = boxes.new_empty(rows, dtype=torch.int64)
-        count = _launch(
-            "nms", boxes, rows, boxes.data_ptr(), _address(labels), threshold, scores.data_ptr(), keep.data_ptr()
-        )
-        return keep[:count]
-    scores, order = (scores + 0).sort(descending=True, stable=True)  # adding 0 turns -0 into 0
-    boxes, labels = boxes[order].contiguous(), None if labels is None else labels[order]
-    alive = boxes.isfinite().all(-1) & ~scores.isnan()
-    workspace = boxes.new_empty(_C.cuda_nms_workspace, dtype=torch.int32)
-    _launch("nms", boxes, rows, boxes.data_ptr(), _address(labels), threshold, alive.data_ptr(), workspace.data_ptr())
-    return order[alive]
+def nms(formula: Formula, boxes: Tensor, scores: Tensor, threshold: float, labels: Tensor | None) -> Tensor:
+    backend, position, rows = BY_IS_CPU[boxes.is_cpu], REGISTRY[formula[0]].position, boxes.shape[0]
+    scores, order, workspace = backend.nms_inputs(position, boxes, scores)
+    keep = boxes.new_empty(rows, dtype=torch.int64)
+    tensors = boxes.contiguous(), scores, None if labels is None else labels.contiguous(), order, keep, workspace
+    addresses = [0 if x is None else backend.address(x) for x in tensors]
+    return keep[
+        : backend.launch("nms", boxes, position, formula[1], boxes.dtype is float64, rows, threshold, *addresses)
+    ]

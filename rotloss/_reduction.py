@@ -1,5 +1,7 @@
 """What ``reduction`` and ``avg_factor`` mean, for the kernels and the reference alike."""
 
+from math import prod
+
 import torch
 from torch import Tensor
 from torch.compiler import is_compiling
@@ -9,13 +11,17 @@ from . import _inputs, _options
 REDUCTIONS = ("mean", "sum", "none")
 
 
-def divisor(pred: Tensor, reduction: str, avg_factor: float | Tensor | None) -> float | Tensor | None:
+def divisor(
+    pred: Tensor, lead: tuple[int, ...], reduction: str, avg_factor: float | Tensor | None
+) -> float | Tensor | None:
     """What the sum of the rows is divided by, or None if they are not summed. Never 0: no rows give a loss of 0."""
     if reduction == "mean" and avg_factor is None:
-        count = pred.numel() // 5
+        count = prod(lead)
         if type(count) is int and not is_compiling():
             return count or 1
-        return pred.new_full((), count).clamp_min(1)  # a tracer assumes that a size is not 0, and would drop the test
+        return pred.new_full((), count, dtype=_inputs.computed_type(pred)).clamp_min(
+            1
+        )  # a tracer assumes that a size is not 0, and would drop the test
     _options.choice("reduction", reduction, REDUCTIONS)
     if reduction == "none":
         return None
@@ -29,7 +35,7 @@ def divisor(pred: Tensor, reduction: str, avg_factor: float | Tensor | None) -> 
     _inputs.check_tensor("avg_factor", avg_factor, None if avg_factor.is_cpu else pred)
     if avg_factor.numel() != 1:
         raise ValueError(f"avg_factor must hold one number, got shape {tuple(avg_factor.shape)}")
-    total = avg_factor.reshape(()).to(pred.dtype)
+    total = avg_factor.reshape(()).to(_inputs.computed_type(pred))
     return torch.where(total == 0, 1, total)
 
 

@@ -33,19 +33,24 @@ def box_convert(boxes: Tensor, in_fmt: str, out_fmt: str) -> Tensor:
     - ``"torchvision_xywhr"``: the same, with the first corner in place of the centre.
     - ``"torchvision_xyxyxyxy"``: the corners as ``(..., 8)``.
     - ``"torchvision"``, as ``in_fmt``: whichever of those three a ``tv_tensors.BoundingBoxes`` says that it holds.
+    - ``"xyxy"``, as ``out_fmt``: ``(left, top, right, bottom)`` of the upright box around the rectangle or the corners.
     """
     _options.choice("in_fmt", in_fmt, (*FORMATS, "torchvision"))
-    _options.choice("out_fmt", out_fmt, FORMATS)
+    _options.choice("out_fmt", out_fmt, (*FORMATS, "xyxy"))
     if in_fmt == "torchvision" or _inputs.torchvision_format(boxes):
         in_fmt, boxes = _carried_format(boxes, in_fmt), boxes.as_subclass(Tensor)
     if in_fmt in _CORNERS:
         _inputs.check_tensor("boxes", boxes)
+        boxes = boxes.as_subclass(Tensor) if hasattr(boxes, "canvas_size") else boxes  # torchvision's KeyPoints
         if boxes.shape[-1:] != (8,) and boxes.shape[-2:] != (4, 2):
             raise ValueError(f"boxes must have shape (..., 4, 2) or (..., 8) for {in_fmt!r}, got {tuple(boxes.shape)}")
         boxes = boxes.unflatten(-1, (4, 2)) if boxes.shape[-1] == 8 else boxes
     else:
         _inputs.check_boxes("boxes", boxes)
     boxes = _inputs.promoted(boxes)
+    if out_fmt == "xyxy":
+        corners = boxes if in_fmt in _CORNERS else _through_rotloss(boxes, in_fmt, "corners")
+        return torch.cat([corners.amin(-2), corners.amax(-2)], -1)
     if in_fmt == out_fmt or (in_fmt in _CORNERS and out_fmt in _CORNERS):
         converted = boxes.clone()
     else:

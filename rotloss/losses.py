@@ -1,15 +1,27 @@
 """The losses. All take the same tensors:
 
 - ``pred``, ``target``: ``(..., 5)`` boxes ``(cx, cy, w, h, radians)`` whose leading dimensions broadcast.
-- ``weight``: ``(...)``, or ``(..., 5)`` to be averaged. A row of weight 0 adds nothing, whatever it holds.
+- ``weight``: ``(...)``, or ``(..., 5)`` to be averaged. A pair of weight 0 adds nothing, whatever it holds.
 - ``reduction``: ``"none"`` for one value to a pair, ``"sum"``, or ``"mean"``, which divides by the number of pairs
   or by ``avg_factor``.
 """
 
 from torch import Tensor
 
-from . import _options
+from . import _formulas
 from ._ops.loss import evaluate
+
+__all__ = [
+    "diou_loss",
+    "giou_loss",
+    "gwd_loss",
+    "iou_loss",
+    "jiou_loss",
+    "kfiou_loss",
+    "kld_loss",
+    "probiou_loss",
+    "smooth_l1_loss",
+]
 
 
 def jiou_loss(
@@ -34,7 +46,7 @@ def jiou_loss(
         mode: ``"linear"`` gives ``1 - exp(-loss)``, which is ``1 - jiou``: in [0, 1], with a gradient that fades with
             distance where the logarithm's grows.
     """
-    return evaluate(_options.jiou(n, center_weight, mode), pred, target, weight, reduction, avg_factor)
+    return evaluate(_formulas.jiou(n, center_weight, mode), pred, target, weight, reduction, avg_factor)
 
 
 def gwd_loss(
@@ -59,7 +71,8 @@ def gwd_loss(
         sqrt: Use the distance instead of its square.
         normalize: Divide by the boxes' size. The paper's own form has this and ``sqrt`` off.
     """
-    return evaluate(_options.gwd(fun, tau, alpha, sqrt, normalize), pred, target, weight, reduction, avg_factor)
+    formula = _formulas.formula("gwd", fun=fun, tau=tau, alpha=alpha, sqrt=sqrt, normalize=normalize)
+    return evaluate(formula, pred, target, weight, reduction, avg_factor)
 
 
 def kld_loss(
@@ -78,7 +91,8 @@ def kld_loss(
 
     ``fun``, ``tau`` and ``sqrt`` are as in :func:`gwd_loss`. The centre term is divided by ``alpha ** 2``.
     """
-    return evaluate(_options.kld(fun, tau, alpha, sqrt), pred, target, weight, reduction, avg_factor)
+    formula = _formulas.formula("kld", fun=fun, tau=tau, alpha=alpha, sqrt=sqrt)
+    return evaluate(formula, pred, target, weight, reduction, avg_factor)
 
 
 def probiou_loss(
@@ -109,7 +123,8 @@ def kfiou_loss(
         fun: ``"none"`` for ``1 - K``, ``"ln"`` for ``-ln K`` or ``"exp"`` for ``exp(1 - K) - 1``.
         beta: Where the centre term turns from quadratic to linear, in the boxes' units.
     """
-    return evaluate(_options.kfiou(fun, beta), pred, target, weight, reduction, avg_factor)
+    formula = _formulas.formula("kfiou", fun=fun, beta=beta)
+    return evaluate(formula, pred, target, weight, reduction, avg_factor)
 
 
 def iou_loss(
@@ -126,7 +141,8 @@ def iou_loss(
     Args:
         mode: ``"linear"`` for ``1 - IoU``, ``"square"`` for ``1 - IoU ** 2`` or ``"log"`` for ``-ln max(IoU, 1e-6)``.
     """
-    return evaluate(_options.iou(mode), pred, target, weight, reduction, avg_factor)
+    formula = _formulas.formula("iou", mode=mode)
+    return evaluate(formula, pred, target, weight, reduction, avg_factor)
 
 
 def giou_loss(
@@ -171,4 +187,5 @@ def smooth_l1_loss(
         beta: Where the loss turns from quadratic to linear. 0 gives L1.
         angle_period: Wraps the angle difference to within half of this first; ``math.pi`` suits boxes.
     """
-    return evaluate(_options.smooth_l1(beta, angle_period), pred, target, weight, reduction, avg_factor)
+    formula = _formulas.formula("smooth_l1", beta=beta, angle_period=angle_period)
+    return evaluate(formula, pred, target, weight, reduction, avg_factor)

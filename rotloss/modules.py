@@ -3,19 +3,35 @@
 from collections.abc import Callable
 from typing import Any, ClassVar
 
+import torch
 from torch import Tensor, nn
 
 from . import _options, _reduction, losses
+
+__all__ = [
+    "DIoULoss",
+    "GIoULoss",
+    "GWDLoss",
+    "IoULoss",
+    "JIoULoss",
+    "KFIoULoss",
+    "KLDLoss",
+    "ProbIoULoss",
+    "SmoothL1Loss",
+]
 
 
 class _Loss(nn.Module):
     """Options are attributes, and may be changed between calls."""
 
     _function: ClassVar[Callable[..., Tensor]]
+    _width: ClassVar[int] = 5
 
     def __init__(self, reduction: str, loss_weight: float, **options: Any) -> None:
         super().__init__()
         _options.choice("reduction", reduction, _reduction.REDUCTIONS)
+        nothing = torch.empty(0, self._width, device="cpu")
+        type(self)._function(nothing, nothing, **options)  # checks the options
         self.reduction = reduction
         self.loss_weight = _options.number("loss_weight", loss_weight)
         self._option_names = tuple(options)
@@ -54,7 +70,6 @@ class JIoULoss(_Loss):
         reduction: str = "mean",
         loss_weight: float = 1.0,
     ) -> None:
-        _options.jiou(n, center_weight, mode)
         super().__init__(reduction, loss_weight, n=n, center_weight=center_weight, mode=mode)
 
 
@@ -74,7 +89,6 @@ class GWDLoss(_Loss):
         reduction: str = "mean",
         loss_weight: float = 1.0,
     ) -> None:
-        _options.gwd(fun, tau, alpha, sqrt, normalize)
         super().__init__(reduction, loss_weight, fun=fun, tau=tau, alpha=alpha, sqrt=sqrt, normalize=normalize)
 
 
@@ -93,7 +107,6 @@ class KLDLoss(_Loss):
         reduction: str = "mean",
         loss_weight: float = 1.0,
     ) -> None:
-        _options.kld(fun, tau, alpha, sqrt)
         super().__init__(reduction, loss_weight, fun=fun, tau=tau, alpha=alpha, sqrt=sqrt)
 
 
@@ -114,7 +127,6 @@ class KFIoULoss(_Loss):
     def __init__(
         self, *, fun: str = "none", beta: float = 1 / 9, reduction: str = "mean", loss_weight: float = 1.0
     ) -> None:
-        _options.kfiou(fun, beta)
         super().__init__(reduction, loss_weight, fun=fun, beta=beta)
 
 
@@ -124,7 +136,6 @@ class IoULoss(_Loss):
     _function = staticmethod(losses.iou_loss)
 
     def __init__(self, *, mode: str = "linear", reduction: str = "mean", loss_weight: float = 1.0) -> None:
-        _options.iou(mode)
         super().__init__(reduction, loss_weight, mode=mode)
 
 
@@ -154,5 +165,4 @@ class SmoothL1Loss(_Loss):
     def __init__(
         self, *, beta: float = 1.0, angle_period: float | None = None, reduction: str = "mean", loss_weight: float = 1.0
     ) -> None:
-        _options.smooth_l1(beta, angle_period)
         super().__init__(reduction, loss_weight, beta=beta, angle_period=angle_period)

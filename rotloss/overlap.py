@@ -2,11 +2,11 @@
 
 from torch import Tensor
 
-from . import _inputs, _options, reference
-from ._ops.dispatch import needs_reference
-from ._ops.loss import evaluate
+from . import _formulas, _inputs, _options
+from ._ops.loss import all_pairs, evaluate
 from ._ops.nms import keep
-from ._ops.pairwise import overlap
+
+__all__ = ["box_iou", "jiou", "nms", "points_in_boxes"]
 
 
 def jiou(a: Tensor, b: Tensor, *, n: int | None = None, center_weight: float = 1.0) -> Tensor:
@@ -14,7 +14,7 @@ def jiou(a: Tensor, b: Tensor, *, n: int | None = None, center_weight: float = 1
 
     ``a`` and ``b`` are ``(..., 5)`` boxes that broadcast. The options are those of :func:`jiou_loss`.
     """
-    return evaluate(_options.jiou(n, center_weight, as_score=True), a, b, names=("a", "b"))
+    return evaluate(_formulas.jiou(n, center_weight, score=True), a, b, names=("a", "b"))
 
 
 def box_iou(a: Tensor, b: Tensor, *, aligned: bool = False, mode: str = "iou") -> Tensor:
@@ -26,11 +26,19 @@ def box_iou(a: Tensor, b: Tensor, *, aligned: bool = False, mode: str = "iou") -
         aligned: Pair the boxes row by row instead: ``(..., 5)`` and ``(..., 5)`` give ``(...)``.
         mode: ``"iof"`` divides the intersection by the area of ``a`` instead of the union.
     """
-    over_a = _options.over_a(mode)
+    formula = _formulas.formula("overlap", mode=mode)
     if _options.flag("aligned", aligned):
-        return evaluate(_options.aligned_overlap(over_a), a, b, names=("a", "b"))
-    a, b = _inputs.pairwise(a, b)
-    return reference.box_iou(a, b, mode=mode) if needs_reference(a) else overlap(a, b, over_a)
+        return evaluate(formula, a, b, names=("a", "b"))
+    return all_pairs(formula, *_inputs.pairwise(a, b))
+
+
+def points_in_boxes(points: Tensor, boxes: Tensor) -> Tensor:
+    """Which of ``(..., N, 2)`` points lie in which of ``(..., M, 5)`` boxes, as ``(..., N, M)`` booleans.
+
+    The outline counts as inside. A point or a box that is not finite gives False. The leading dimensions broadcast.
+    """
+    points, boxes = _inputs.pairwise(points, boxes, ("points", "boxes"), (2, 5))
+    return all_pairs(("inside", ()), points.detach(), boxes.detach())
 
 
 def nms(boxes: Tensor, scores: Tensor, iou_threshold: float, labels: Tensor | None = None) -> Tensor:
@@ -45,4 +53,4 @@ def nms(boxes: Tensor, scores: Tensor, iou_threshold: float, labels: Tensor | No
         iou_threshold: From 0 to 1.
         labels: ``(N,)``, or None for one class.
     """
-    return keep(*_inputs.detections(boxes, scores, iou_threshold, labels))
+    return keep(_formulas.formula("overlap", mode="iou"), *_inputs.detections(boxes, scores, iou_threshold, labels))

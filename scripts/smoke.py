@@ -1,31 +1,63 @@
-"""Runs every kernel of an installed rotloss, with its backward pass, against the reference."""
+"""Runs every kernel of an installed rotloss, with its backward pass, against the reference on the CPU."""
 
 import argparse
+from collections.abc import Callable, Iterator
+from operator import attrgetter
+from typing import Any
 
 import torch
+from torch import Tensor
 
 import rotloss
+
+Call = Callable[[Callable[..., Tensor], Tensor, Tensor], Tensor]
+
+
+def calls(name: str) -> Iterator[Call]:
+    """Ways to call a function on two lists of boxes."""
+    if name.endswith("nms"):
+        yield lambda f, a, b: f(a, b[:, 0], 0.1)
+        yield lambda f, a, b: f(a, b[:, 0], 0.1, b[:, 1] > 3)
+    elif name == "polar_radii":
+        yield lambda f, a, b: f(a, 70)
+    elif name == "points_in_boxes":
+        yield lambda f, a, b: f(a[:, :2], b[:9])
+    elif name.endswith("box_iou"):
+        yield lambda f, a, b: f(a, b[:40])
+    else:
+        yield lambda f, a, b: f(a, b)
+        yield lambda f, a, b: f(a[:, None], b[:9])
+        yield lambda f, a, b: f(a.bfloat16(), b.half())
+
+
+def outcome(call: Call, function: Any, boxes: Tensor) -> list[Tensor]:
+    inputs = [x.detach().requires_grad_() for x in boxes]
+    value = call(function, *inputs)
+    gradients = torch.autograd.grad(2 * value.sum(), inputs, materialize_grads=True) if value.requires_grad else ()
+    return [x.cpu() for x in (value, *gradients)]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--cuda", choices=["yes", "no"], help="must the CUDA kernels have been built?")
     parser.add_argument("--torch", default="", help="the version of torch that must be in use")
+    parser.add_argument("--device", default="cpu")
+    parser.add_argument("--sizes", type=int, nargs="+", default=[1100])
     args = parser.parse_args()
     backends = rotloss.backends()
     assert args.cuda in (None, "yes" if backends.cuda_version else "no"), backends
+    assert args.device == "cpu" or backends.cuda, backends
     assert torch.__version__.startswith(args.torch), torch.__version__
 
     torch.manual_seed(0)
-    pred, target = torch.rand(2, 2100, 5) * 4 + 1
-    pred.requires_grad_()
-    for name in rotloss.reference.__all__:
-        arguments = {"nms": (pred[:50], target[:50, 0], 0.3), "polar_radii": (pred, 9), "box_iou": (pred, target[:3])}
-        ours, twin = (getattr(lib, name)(*arguments.get(name, (pred, target))) for lib in (rotloss, rotloss.reference))
-        torch.testing.assert_close(ours, twin, atol=1e-4, rtol=1e-4)
-        if name != "nms":
-            grads = [torch.autograd.grad(x.sum(), pred) for x in (ours, twin)]
-            torch.testing.assert_close(*grads, atol=1e-3, rtol=1e-3)
+    for size in args.sizes:
+        for name in rotloss.reference.__all__ + [f"cuboid.{name}" for name in rotloss.reference.cuboid.__all__]:
+            boxes = torch.rand(2, size, 7 if "." in name else 5, dtype=torch.float64) * 4 + 1
+            for call in calls(name):
+                ours = outcome(call, attrgetter(name)(rotloss), boxes.to(args.device))
+                twins = outcome(call, attrgetter(name)(rotloss.reference), boxes)
+                tolerance = 1e-7 if ours[0].dtype != torch.float32 else 2e-2  # gradients in half precision
+                torch.testing.assert_close(ours, twins, atol=tolerance, rtol=tolerance)
     print(f"ok on torch {torch.__version__}, {backends.cpu}, CUDA {backends.cuda_version}")
 
 

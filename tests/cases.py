@@ -1,6 +1,8 @@
 """The losses that the shared tests run on. One that rotloss exports is picked up by itself."""
 
 import functools
+from operator import attrgetter
+from typing import NamedTuple
 
 import pytest
 import scenes
@@ -24,22 +26,45 @@ VARIANTS = [
     ("iou_loss", {"mode": "square"}),
     ("smooth_l1_loss", {"beta": 0.0, "angle_period": 0.2}),
 ]
+CUBOIDS = [(f"cuboid.{name}", {}) for name in rotloss.cuboid.__all__ if name.endswith("_loss")]
+EVERY_DEFAULT = DEFAULTS + CUBOIDS
+EVERY_VARIANT = [*VARIANTS, *CUBOIDS, ("cuboid.iou_loss", {"mode": "log"})]
+
+
+class Case(NamedTuple):
+    """`case(lib)` is that library's function with these options."""
+
+    name: str
+    options: dict
+
+    def __call__(self, lib=rotloss):
+        return functools.partial(attrgetter(self.name)(lib), **self.options)
+
+    @property
+    def width(self):
+        return 7 if self.name.startswith("cuboid.") else 5
+
+    @property
+    def sides(self):
+        return slice(3, 6) if self.width == 7 else slice(2, 4)
+
+    def lift(self, boxes, seed=0):
+        return scenes.raised(boxes, seed) if self.width == 7 else boxes
+
+    def pairs(self, *arguments, **options):
+        return tuple(self.lift(x, seed) for seed, x in enumerate(pairs(*arguments, **options)))
 
 
 def each(cases, without=()):
-    """Parametrises a test with `loss`, where `loss(lib)` is that library's function with the case's options."""
+    """Parametrises a test with `loss`, a Case."""
     return pytest.mark.parametrize(
         "loss",
         [
-            pytest.param(functools.partial(bind, name, options), id="-".join([name, *map(str, options.values())]))
+            pytest.param(Case(name, options), id="-".join([name, *map(str, options.values())]))
             for name, options in cases
             if name not in without
         ],
     )
-
-
-def bind(name, options, lib=rotloss):
-    return functools.partial(getattr(lib, name), **options)
 
 
 def pairs(count, device="cpu", dtype=torch.float32, **options):
@@ -47,7 +72,7 @@ def pairs(count, device="cpu", dtype=torch.float32, **options):
 
 
 def with_gradients(function, *inputs, **options):
-    """The result, and the gradient of its sum for each input."""
-    inputs = [x.detach().clone().requires_grad_() for x in inputs]
+    """The result, and the gradient of its sum for each input. The inputs keep their strides."""
+    inputs = [x.detach().requires_grad_() for x in inputs]
     value = function(*inputs, **options)
     return value.detach(), *torch.autograd.grad(value.sum(), inputs)

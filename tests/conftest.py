@@ -1,8 +1,11 @@
+import sys
+
 import pytest
 import torch
 from hypothesis import HealthCheck, settings
 
 import rotloss
+from rotloss import _backends
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, max_examples=60, suppress_health_check=list(HealthCheck)
@@ -11,20 +14,59 @@ settings.load_profile("seeded")
 
 BACKENDS = rotloss.backends()
 NO_CUDA = "no GPU" if not torch.cuda.is_available() else "the CUDA kernels are not built, or do not load"
-CUDA = pytest.param("cuda", marks=pytest.mark.skipif(not BACKENDS.cuda, reason=NO_CUDA))
+CUDA = pytest.param("cuda", marks=[pytest.mark.gpu, pytest.mark.skipif(not BACKENDS.cuda, reason=NO_CUDA)])
+CUDA_ON_CPU = pytest.param(
+    "cuda_on_cpu", marks=[pytest.mark.cuda_on_cpu, pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")]
+)
+
+
+def pytest_collection_modifyitems(items):
+    """The reference runs no kernel, so the simulator would only repeat its CPU test."""
+    items[:] = [
+        item
+        for item in items
+        if not item.get_closest_marker("cuda_on_cpu")
+        or getattr(getattr(item, "callspec", None), "params", {}).get("lib") is not rotloss.reference
+    ]
+
+
+@pytest.fixture
+def simulator():
+    """Sends CPU tensors through the CUDA back end, and gives the simulator's settings."""
+    from cuda_on_cpu.simulated import SimulatedBackend
+
+    backend, cpu = SimulatedBackend(), _backends.BY_IS_CPU[True]
+    _backends.BY_IS_CPU[True] = backend
+    torch.use_deterministic_algorithms(True)  # fills new tensors with NaN, so that a missed store shows
+    yield backend.kernels.settings
+    torch.use_deterministic_algorithms(False)
+    _backends.BY_IS_CPU[True] = cpu
+    backend.kernels.settings.most_blocks, backend.kernels.settings.load_error = 0, ""
+
+
+def select(request):
+    if request.param == "cuda_on_cpu":
+        request.getfixturevalue("simulator")
+    return "cuda" if request.param == "cuda" else "cpu"
+
+
+@pytest.fixture(params=["cpu", CUDA, CUDA_ON_CPU])
+def device(request):
+    return select(request)
 
 
 @pytest.fixture(params=["cpu", CUDA])
-def device(request):
+def real_device(request):
+    """For tests that are too large for the simulator, or that are not about the kernels."""
     return request.param
 
 
-@pytest.fixture(params=[*BACKENDS.instruction_sets, CUDA])
+@pytest.fixture(params=[*BACKENDS.instruction_sets, CUDA, CUDA_ON_CPU])
 def backend(request):
     """Selects each build of the kernels in turn, and gives its device."""
-    if request.param != "cuda":
+    if request.param in BACKENDS.instruction_sets:
         rotloss.use_instruction_set(request.param)
-    yield "cuda" if request.param == "cuda" else "cpu"
+    yield select(request)
     rotloss.use_instruction_set(BACKENDS.cpu)
 
 
@@ -35,6 +77,12 @@ def lib(request):
 
 @pytest.fixture
 def set_threads():
+    """On Linux the kernels must really use that many, or a test of threads would show nothing."""
+
+    def set_threads(count):
+        torch.set_num_threads(count)
+        assert sys.platform != "linux" or rotloss.backends().threads == count
+
     before = torch.get_num_threads()
-    yield torch.set_num_threads
+    yield set_threads
     torch.set_num_threads(before)

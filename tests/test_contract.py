@@ -2,43 +2,51 @@
 
 import inspect
 import math
+import pickle
+from operator import attrgetter
 
 import pytest
 import torch
-from cases import DEFAULTS, VARIANTS, each, pairs, with_gradients
+from cases import DEFAULTS, EVERY_DEFAULT, EVERY_VARIANT, each, pairs, with_gradients
 from torch.testing import assert_close
 
 import rotloss
+from rotloss import _formulas
+from rotloss.reference.rows import TWINS
 
 
-@pytest.mark.parametrize("name", rotloss.reference.__all__)
+@pytest.mark.parametrize(
+    "name", [*rotloss.reference.__all__, *(f"cuboid.{x}" for x in rotloss.reference.cuboid.__all__)]
+)
 def test_twins_share_a_signature(name):
-    assert inspect.signature(getattr(rotloss, name)) == inspect.signature(getattr(rotloss.reference, name))
+    public, twin = (attrgetter(name)(lib) for lib in (rotloss, rotloss.reference))
+    assert inspect.signature(public) == inspect.signature(twin)
+    assert pickle.loads(pickle.dumps(twin)) is twin
 
 
-@each(DEFAULTS)
+@each(EVERY_DEFAULT)
 def test_shapes_broadcast_and_strides(loss, lib, device):
     f = loss(lib)
-    pred, target = pairs(12, device)
+    pred, target = loss.pairs(12, device)
     rows = with_gradients(f, pred, target, reduction="none")
     assert rows[0].shape == (12,)
-    assert_close(f(pred.view(2, 3, 2, 5), target.view(2, 3, 2, 5), reduction="none"), rows[0].view(2, 3, 2))
+    assert_close(f(pred.view(2, 3, 2, -1), target.view(2, 3, 2, -1), reduction="none"), rows[0].view(2, 3, 2))
     assert_close(f(pred[3], target[3], reduction="none"), rows[0][3])
 
     wide = torch.cat([pred, pred], -1).requires_grad_()
-    f(wide[:, 5:], target.T.contiguous().T, reduction="sum").backward()
+    f(wide[:, loss.width :], target.T.contiguous().T, reduction="sum").backward()
     assert_close(wide.grad, torch.cat([torch.zeros_like(pred), rows[1]], -1))
-    assert torch.equal(wide.detach()[:, 5:], pred)
+    assert torch.equal(wide.detach()[:, loss.width :], pred)
 
     grid = with_gradients(f, pred[:, None], target[:4], reduction="none")
     full = with_gradients(f, pred[:, None].repeat(1, 4, 1), target[:4].repeat(12, 1, 1), reduction="none")
     assert_close(grid, (full[0], full[1].sum(1, keepdim=True), full[2].sum(0)))
 
 
-@each(DEFAULTS)
+@each(EVERY_DEFAULT)
 def test_reductions(loss, lib, device):
     f = loss(lib)
-    pred, target = pairs(700, device, torch.float64)
+    pred, target = loss.pairs(700, device, torch.float64)
     value, *grads = with_gradients(f, pred, target, reduction="none")
     for options, divisor in [
         ({"reduction": "sum"}, 1),
@@ -51,9 +59,9 @@ def test_reductions(loss, lib, device):
         assert_close(with_gradients(f, pred, target, **options), [x / divisor for x in (value.sum(), *grads)])
 
 
-@each(DEFAULTS)
+@each(EVERY_DEFAULT)
 def test_upstream_gradients_and_repeated_backward(loss, device):
-    pred, target = pairs(9, device, torch.float64)
+    pred, target = loss.pairs(9, device, torch.float64)
     _, expected, _ = with_gradients(loss(), pred, target, reduction="none")
     pred.requires_grad_()
     k = torch.arange(9.0, device=device, dtype=torch.float64)
@@ -64,23 +72,23 @@ def test_upstream_gradients_and_repeated_backward(loss, device):
             grad.zero_()
 
 
-@each(DEFAULTS)
+@each(EVERY_DEFAULT)
 def test_weights(loss, lib, device):
     f = loss(lib)
-    pred, target = pairs(5, device)
+    pred, target = loss.pairs(5, device)
     weight = torch.tensor([0.5, 0, 2, 1, 3], device=device)
     value, grad_pred, grad_target = with_gradients(f, pred, target, reduction="none")
     expected = value * weight, grad_pred * weight[:, None], grad_target * weight[:, None]
-    for given in (weight, weight[:, None], weight[:, None].repeat(1, 5), weight.double()):
+    for given in (weight, weight[:, None], weight[:, None].repeat(1, loss.width), weight.double()):
         assert_close(with_gradients(f, pred, target, weight=given, reduction="none"), expected)
     assert_close(f(pred, target, weight > 0), (value * (weight > 0)).mean())
     assert_close(with_gradients(f, pred, target, weight, reduction="sum")[3], value)
 
 
-@each(DEFAULTS, without=["smooth_l1_loss"])
-def test_five_weights_are_averaged(loss, lib, device):
-    pred, target = pairs(6, device)
-    weight = torch.arange(30.0, device=device).view(6, 5)
+@each(EVERY_DEFAULT, without=["smooth_l1_loss"])
+def test_column_weights_are_averaged(loss, lib, device):
+    pred, target = loss.pairs(6, device)
+    weight = torch.arange(6.0 * loss.width, device=device).view(6, -1)
     assert_close(loss(lib)(pred, target, weight), loss(lib)(pred, target, weight.mean(-1)))
 
 
@@ -97,11 +105,11 @@ def test_smooth_l1_is_torchs_and_weights_each_column(lib, device):
     assert_close(lib.smooth_l1_loss(turned, target, angle_period=math.pi), lib.smooth_l1_loss(pred, target))
 
 
-@each(DEFAULTS)
-@pytest.mark.parametrize("columns", [(), (5,)])
-def test_rows_of_weight_zero_add_exactly_zero(loss, lib, device, columns):
-    pred, target = pairs(100, device)
-    weight = torch.zeros(100, *columns, device=device)
+@each(EVERY_DEFAULT)
+@pytest.mark.parametrize("by_column", [False, True])
+def test_rows_of_weight_zero_add_exactly_zero(loss, lib, device, by_column):
+    pred, target = loss.pairs(100, device)
+    weight = torch.zeros_like(pred if by_column else pred[:, 0])
     weight[:3] = 1
     pred[3::3], target[4::3], target[5::3] = math.nan, math.inf, 0
     result = with_gradients(loss(lib), pred, target, weight=weight, reduction="none")
@@ -109,16 +117,16 @@ def test_rows_of_weight_zero_add_exactly_zero(loss, lib, device, columns):
     assert_close([x[:3] for x in result], with_gradients(loss(lib), pred[:3], target[:3], reduction="none"))
 
 
-@each(DEFAULTS)
+@each(EVERY_DEFAULT)
 @pytest.mark.parametrize("reduction", ["mean", "sum"])
 def test_no_rows(loss, lib, device, reduction):
-    empty = torch.zeros(3, 0, 5, device=device)
+    empty = torch.zeros(3, 0, loss.width, device=device)
     value, grad, _ = with_gradients(loss(lib), empty, empty, reduction=reduction)
     assert value.item() == 0
     assert grad.shape == empty.shape
 
 
-@each(DEFAULTS)
+@each(EVERY_DEFAULT)
 @pytest.mark.parametrize(
     ("first", "second", "result"),
     [
@@ -130,7 +138,7 @@ def test_no_rows(loss, lib, device, reduction):
     ],
 )
 def test_types(loss, lib, device, first, second, result):
-    pred, target = pairs(8, device)
+    pred, target = loss.pairs(8, device)
     pred, target = pred.to(first).requires_grad_(), target.to(second)
     with torch.autocast(device, torch.bfloat16):
         value = loss(lib)(pred, target)
@@ -139,62 +147,66 @@ def test_types(loss, lib, device, first, second, result):
     assert_close((value, pred.grad), (expected, grad.to(first)))
 
 
-@each(DEFAULTS, without=["smooth_l1_loss"])
+@each(EVERY_DEFAULT, without=["smooth_l1_loss"])
 def test_negative_sides(loss, lib, device):
-    pred, target = pairs(8, device)
-    a, b = torch.tensor([[1, 1, -1, 1, 1], [1, 1, -1, -1, 1]], device=device)
+    pred, target = loss.pairs(8, device)
+    a, b = torch.ones_like(pred[:2])
+    a[loss.sides.start], b[loss.sides] = -1, -1
     value, grad_pred, grad_target = with_gradients(loss(lib), pred, target)
     assert_close(with_gradients(loss(lib), pred * a, target * b), (value, grad_pred * a, grad_target * b))
 
 
-@each(VARIANTS)
+@each(EVERY_VARIANT)
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
 def test_degenerate_and_extreme_boxes_stay_finite(loss, lib, device, dtype):
-    sides = torch.tensor([0, 1e-40, 1e-5, 1, 1e5])
+    sides = torch.tensor([0, 1e-40, 1e-19, 1e-5, 1, 1e5])
     boxes = torch.cartesian_prod(torch.tensor([0, 1, 1e6]), torch.zeros(1), sides, sides, torch.tensor([0, 0.7]))
+    if loss.width == 7:
+        boxes = torch.stack([*boxes.T[:2], boxes[:, 0].flip(0), *boxes.T[2:4], sides.repeat(36), boxes[:, 4]], -1)
     boxes = boxes.to(device, dtype)
     pred, target = torch.broadcast_tensors(boxes[:, None], boxes)
     for x in with_gradients(loss(lib), pred, target, reduction="none"):
         assert x.isfinite().all()
 
 
-@each(DEFAULTS)
+@each(EVERY_DEFAULT)
 @pytest.mark.parametrize("bad", [math.nan, math.inf, -math.inf])
 def test_a_non_finite_row_is_nan_alone(loss, lib, device, bad):
-    pred, target = pairs(20, device)
+    pred, target = loss.pairs(20, device)
     clean = with_gradients(loss(lib), pred, target, reduction="none")
-    for column in range(5):
-        pred[column, column], target[5 + column, column] = bad, bad
+    for column in range(loss.width):
+        pred[column, column], target[loss.width + column, column] = bad, bad
     for x, expected in zip(with_gradients(loss(lib), pred, target, reduction="none"), clean, strict=True):
-        assert x[:10].isnan().all()
-        assert torch.equal(x[10:], expected[10:])
+        assert x[: 2 * loss.width].isnan().all()
+        assert torch.equal(x[2 * loss.width :], expected[2 * loss.width :])
 
 
-@each(VARIANTS)
+@each(EVERY_VARIANT)
 def test_identical_boxes_are_a_minimum_with_no_push(loss, lib, device):
-    near, boxes = pairs(200, device, max_aspect=100)
-    boxes[:50, 4], boxes[40:60, 3] = 0, boxes[40:60, 2]
+    near, flat = pairs(200, device, max_aspect=100)
+    flat[:50, 4], flat[40:60, 3] = 0, flat[40:60, 2]
+    near, boxes = loss.lift(near), loss.lift(flat)
     value, grad_pred, grad_target = with_gradients(loss(lib), boxes, boxes, reduction="none")
     assert (value <= loss(lib)(near, boxes, reduction="none")).all()
-    if loss.args[0] != "kfiou_loss":
-        assert (value - (0.5 if loss.args[1].get("tau") == 2 else 0)).abs().max() <= 3e-7
-    lever = torch.cat([boxes[:, 3:4], boxes[:, 3:4], boxes[:, 2:4], torch.ones_like(value)[:, None]], -1)
+    if loss.name != "kfiou_loss":
+        assert (value - (0.5 if loss.options.get("tau") == 2 else 0)).abs().max() <= 3e-7
+    lever = torch.cat([*[flat[:, 3:4]] * loss.sides.start, boxes[:, loss.sides], torch.ones_like(value)[:, None]], -1)
     assert (grad_pred * lever).abs().max() <= 1e-6
     assert (grad_target * lever).abs().max() <= 1e-6
 
 
-@each(DEFAULTS, without=["smooth_l1_loss", "kfiou_loss"])
+@each(EVERY_DEFAULT, without=["smooth_l1_loss", "kfiou_loss"])
 @pytest.mark.parametrize("scale", [2.0**-50, 2.0**-10, 2.0**60])
 def test_no_absolute_epsilon(loss, lib, device, scale):
-    pred, target = pairs(30, device)
-    k = torch.tensor([scale] * 4 + [1], device=device)
+    pred, target = loss.pairs(30, device)
+    k = torch.tensor([scale] * (loss.width - 1) + [1], device=device)
     value, grad, _ = with_gradients(loss(lib), pred * k, target * k, reduction="none")
     assert_close((value, grad * k), with_gradients(loss(lib), pred, target, reduction="none")[:2])
 
 
-@each(DEFAULTS)
+@each(EVERY_DEFAULT)
 def test_second_derivatives(loss, lib, device):
-    inputs = [x.requires_grad_() for x in pairs(2, device, torch.float64)]
+    inputs = [x.requires_grad_() for x in loss.pairs(2, device, torch.float64)]
     assert torch.autograd.gradgradcheck(loss(lib), inputs, fast_mode=True)
 
 
@@ -205,6 +217,104 @@ def test_second_derivatives_of_parallel_boxes(loss, device):
     tilted = pred.double() + pred.new_tensor([0, 0, 0, 0, 1e-6])
     expected = torch.autograd.functional.hessian(lambda p: loss()(p, target.double()), tilted)
     assert_close(single.double(), expected, atol=1e-3, rtol=1e-3)
+
+
+@each(EVERY_DEFAULT)
+@pytest.mark.parametrize("as_matrix", [False, True])
+def test_a_pair_that_is_not_used_adds_nothing(loss, lib, device, as_matrix):
+    pred, target = loss.pairs(12, device)
+    padded = torch.cat([target[:9], target[9:] * math.nan])
+
+    def used_part(p, t):
+        return loss(lib)(p[:, None], t, reduction="none")[:, :9] if as_matrix else loss(lib)(p, t, reduction="none")[:9]
+
+    assert_close(with_gradients(used_part, pred, padded), with_gradients(used_part, pred, target))
+    _, grad_pred, grad_target = with_gradients(
+        lambda p, t: 0 * loss(lib)(p[:, None] if as_matrix else p, t), pred, padded
+    )
+    assert (grad_pred == 0).all() and (grad_target == 0).all()
+
+
+@each(EVERY_DEFAULT)
+@pytest.mark.parametrize("as_matrix", [False, True])
+def test_a_weight_of_zero_stops_an_infinite_upstream(loss, lib, device, as_matrix):
+    pred, target = loss.pairs(9, device)
+    pred, weight = pred[:, None] if as_matrix else pred, torch.arange(9, device=device) % 2
+    _, grad_pred, grad_target = with_gradients(
+        lambda p, t: loss(lib)(p, t, weight, reduction="none").sqrt(), pred, target
+    )
+    assert grad_pred.isfinite().all()
+    assert (grad_target[::2] == 0).all() and (grad_target[1::2] != 0).any(-1).all()
+
+
+@pytest.mark.parametrize("batch", [2, 3, 5])
+@pytest.mark.parametrize("count", [2, 3, 5])
+def test_a_weights_meaning_follows_its_rank_alone(lib, batch, count):
+    ones = torch.ones(batch, count, 5)
+
+    def weighted(*shape):
+        weight = torch.arange(math.prod(shape), dtype=torch.float32).view(shape) + 1
+        return lib.smooth_l1_loss(ones, 0 * ones, weight, beta=0, reduction="none"), weight
+
+    for shape in [(batch, 1, 1), (1, count, 1), (1, 1, 5), (batch, count, 1), ()]:
+        value, weight = weighted(*shape)
+        assert torch.equal(value, (ones * weight).sum(-1))
+    value, weight = weighted(batch, count)
+    assert torch.equal(value, 5 * weight)
+    for shape in [(count, 1), (batch, 1), (1, 5), (1, count), (5,), (count,), (1, batch, count, 1)]:
+        with pytest.raises(ValueError, match="give it the boxes' 3 dimensions"):
+            weighted(*shape)
+
+
+def test_a_matrix_takes_the_weights_of_either_side(lib):
+    pred, target = pairs(9)
+    matrix, weight = lib.giou_loss(pred[:, None], target, reduction="none"), torch.arange(9.0)
+    for given in (weight, weight[:, None]):
+        assert_close(lib.giou_loss(pred[:, None], target, given, reduction="none"), matrix * given)
+
+
+@each(EVERY_DEFAULT)
+def test_tensors_whose_memory_is_not_their_value(loss, device):
+    def negative_view(x):
+        return torch.complex(x, -x).conj().imag
+
+    pred, target = loss.pairs(6, device)
+    weight = pred[:, 0] / 100
+    assert negative_view(pred).is_neg()
+    expected = with_gradients(loss(), pred, target, weight=weight, reduction="none")
+    views = negative_view(pred), negative_view(target)
+    assert_close(with_gradients(loss(), *views, weight=negative_view(weight), reduction="none"), expected)
+    for first in (pred, pred[:, None]):
+        value = loss()(first.requires_grad_(), target, reduction="none")
+        gradients = [
+            torch.autograd.grad(value, first, f(value.detach()), retain_graph=True)
+            for f in (negative_view, torch.clone)
+        ]
+        assert_close(*gradients)
+        zero = with_gradients(lambda p: torch.cat([weight, loss()(p, target, reduction="none").flatten()]).sgn(), first)
+        assert (zero[1] == 0).all()
+
+
+def test_the_other_functions_on_a_negative_view(device):
+    boxes = torch.cat(pairs(6, device))
+    view = torch.complex(boxes, -boxes).conj().imag
+    for call in (
+        lambda b: rotloss.box_iou(b, b),
+        lambda b: rotloss.polar_radii(b, 5),
+        lambda b: rotloss.nms(b, b[:, 0], 0.3),
+        lambda b: rotloss.points_in_boxes(b[:, :2], b),
+    ):
+        assert torch.equal(call(view), call(boxes))
+
+
+def test_options_go_by_name():
+    with pytest.raises(TypeError, match=r"iou has the options \['mode'\], got \[\]"):
+        _formulas.formula("iou")
+    with pytest.raises(TypeError, match=r"got \['mode', 'tau'\]"):
+        _formulas.formula("iou", mode="log", tau=1)
+    with pytest.raises(ValueError, match="another number of options"):
+        torch.ops.rotloss.loss("iou", [0.0, 1.0], torch.ones(5), torch.ones(5), None, None, 0)
+    assert TWINS.keys() == _formulas.REGISTRY.keys()
 
 
 BOXES = torch.ones(3, 5)
@@ -247,6 +357,9 @@ def test_bad_tensors(loss, lib, arguments, error, message):
         ("gwd_loss", "fun", "log", ValueError),
         ("gwd_loss", "tau", 0.5, ValueError),
         ("gwd_loss", "sqrt", "no", TypeError),
+        ("gwd_loss", "sqrt", 1, TypeError),
+        ("gwd_loss", "tau", [1], TypeError),
+        ("jiou_loss", "mode", "score", ValueError),
         ("kld_loss", "alpha", 0, ValueError),
         ("kfiou_loss", "beta", "1", TypeError),
         ("iou_loss", "mode", "iof", ValueError),

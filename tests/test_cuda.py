@@ -8,9 +8,8 @@ from torch.testing import assert_close
 
 import rotloss
 
-pytestmark = pytest.mark.skipif(
-    not (torch.cuda.is_available() and rotloss.backends().cuda_version), reason="needs a GPU and the CUDA kernels"
-)
+BUILT = torch.cuda.is_available() and rotloss.backends().cuda_version
+pytestmark = [pytest.mark.gpu, pytest.mark.skipif(not BUILT, reason="needs a GPU and the CUDA kernels")]
 
 
 def pairs(count, device, seed=0):

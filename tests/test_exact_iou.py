@@ -6,9 +6,7 @@ import math
 from pathlib import Path
 
 import families
-import oracle
 import pytest
-import shapely
 import torch
 from cases import with_gradients
 from hypothesis import given, settings
@@ -16,6 +14,9 @@ from hypothesis import strategies as st
 from torch.testing import assert_close
 
 import rotloss
+
+shapely = pytest.importorskip("shapely")
+oracle = pytest.importorskip("oracle")
 
 HARD_PAIRS = json.loads((Path(__file__).parent / "data/hard_pairs.json").read_text())
 member = st.lists(st.floats(0, 1), min_size=families.PARAMETERS, max_size=families.PARAMETERS)

@@ -6,19 +6,20 @@ import math
 import numpy as np
 import pytest
 import scenes
-import shapely
 import torch
 from torch.testing import assert_close
 
 from rotloss import box_convert, box_iou, normalize_boxes
 from rotloss.formats import FORMATS
 
+shapely = pytest.importorskip("shapely")
+
 BOXES = scenes.scattered(200).double() * torch.tensor([1, 1, 1, 2, 1.99])
 
 
 @pytest.mark.parametrize(("first", "second"), list(itertools.product(FORMATS, repeat=2)))
-def test_round_trips(device, first, second):
-    boxes = BOXES.view(2, 100, 5).to(device)
+def test_round_trips(real_device, first, second):
+    boxes = BOXES.view(2, 100, 5).to(real_device)
     converted = box_convert(box_convert(boxes, "rotloss", first), first, second)
     assert_close(box_convert(converted, second, "rotloss"), boxes)
     assert box_convert(box_convert(boxes[:, :0], "rotloss", first), first, second).shape[:2] == (2, 0)
@@ -64,8 +65,8 @@ def test_corners_are_differentiable_and_keep_nan():
 
 @pytest.mark.parametrize(("convention", "low", "high"), [("le90", -2, 2), ("le135", -1, 3), ("oc", -2, 0)])
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
-def test_conventions(device, convention, low, high, dtype):
-    boxes = (BOXES * torch.tensor([1, 1, -1, 1, 3])).to(device, dtype)
+def test_conventions(real_device, convention, low, high, dtype):
+    boxes = (BOXES * torch.tensor([1, 1, -1, 1, 3])).to(real_device, dtype)
     edges = torch.arange(-12, 13, dtype=dtype) * math.pi / 4
     boxes[:75, 4] = torch.cat([edges, edges.nextafter(edges - 1), edges.nextafter(edges + 1)])
     boxes[75:95, 4] = torch.logspace(1, 20, 20)
@@ -84,3 +85,23 @@ def test_bad_input():
         box_convert(BOXES, "corners", "rotloss")
     with pytest.raises(ValueError, match="convention must be one of"):
         normalize_boxes(BOXES, "r360")
+
+
+def test_the_upright_box_around(real_device):
+    box = torch.tensor([[10, 20, 4, -2, math.pi / 6]], device=real_device)
+    x, y = 2 * math.cos(math.pi / 6) + 0.5, 1 + math.cos(math.pi / 6)
+    assert_close(box_convert(box, "rotloss", "xyxy"), box.new_tensor([[10 - x, 20 - y, 10 + x, 20 + y]]))
+    kite = box.new_tensor([0, 1, 3, 0, 9, 1, 3, 2])
+    assert box_convert(kite, "corners", "xyxy").tolist() == [0, 0, 9, 2]
+    with pytest.raises(ValueError, match="in_fmt must"):
+        box_convert(box[:, :4], "xyxy", "rotloss")
+
+
+def test_torchvisions_key_points_are_corners():
+    from torchvision.tv_tensors import KeyPoints
+
+    points = KeyPoints([[[0.0, 0], [2, 0], [2, 8], [0, 8]]], canvas_size=(9, 9))
+    box = box_convert(points, "corners", "rotloss")
+    assert type(box) is torch.Tensor and box.tolist() == [[1, 4, 2, 8, 0]]
+    with pytest.raises(TypeError, match="must be a BoundingBoxes"):
+        box_convert(points, "torchvision", "rotloss")

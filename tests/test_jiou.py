@@ -3,7 +3,6 @@
 import math
 
 import families
-import oracle
 import pytest
 import torch
 from cases import pairs, with_gradients
@@ -12,6 +11,8 @@ from hypothesis import strategies as st
 from torch.testing import assert_close
 
 import rotloss
+
+oracle = pytest.importorskip("oracle")
 
 concentric = st.tuples(st.just(0.0), st.just(0.0), st.floats(5, 100), st.floats(5, 100), st.floats(-7, 7))
 
@@ -113,6 +114,7 @@ def test_polar_radii_on_odd_input(lib, device):
     assert_close(radii, boxes.new_tensor(expected), equal_nan=True)
     assert grad[2].isnan().all()
     assert grad[[0, 1, 3]].isfinite().all()
+    assert (with_gradients(lambda b: lib.polar_radii(b, 4)[3], boxes)[1][2] == 0).all()
     assert lib.polar_radii(boxes[:0]).shape == (0, 720)
     with pytest.raises(ValueError, match="n must be from 1"):
         lib.polar_radii(boxes, 0)

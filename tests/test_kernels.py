@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 import torch
-from cases import DEFAULTS, VARIANTS, each, pairs, with_gradients
+from cases import DEFAULTS, EVERY_DEFAULT, EVERY_VARIANT, each, pairs, with_gradients
 from torch.testing import assert_close
 
 import rotloss
@@ -15,11 +15,11 @@ SIZES = [1, 2, 3, 4, 5, 7, 8, 9, 15, 16, 17, 31, 32, 33, 255, 256, 257, 511, 512
 PEERS = json.loads((Path(__file__).parent / "data/peer_losses.json").read_text())
 
 
-@each(VARIANTS)
+@each(EVERY_VARIANT)
 @pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float32, 2e-4), (torch.float64, 1e-10)])
 def test_kernel_equals_reference(loss, backend, dtype, tolerance, set_threads):
     set_threads(2)
-    pred, target = pairs(SIZES[-1], backend, dtype)
+    pred, target = loss.pairs(SIZES[-1], backend, dtype)
     pred[::7, :2] += 60
     expected = with_gradients(loss(rotloss.reference), pred.double(), target.double(), reduction="none")
     whole = with_gradients(loss(), pred, target, reduction="none")
@@ -32,15 +32,15 @@ def test_kernel_equals_reference(loss, backend, dtype, tolerance, set_threads):
         assert torch.equal(loss()(pred[:size], target[:size], reduction="none"), part[0])
 
 
-@each(VARIANTS)
+@each(EVERY_VARIANT)
 def test_gradcheck(loss, device):
-    inputs = [x.requires_grad_() for x in pairs(6, device, torch.float64)]
+    inputs = [x.requires_grad_() for x in loss.pairs(6, device, torch.float64)]
     assert torch.autograd.gradcheck(lambda p, t: loss()(p, t, reduction="none"), inputs, check_batched_grad=True)
 
 
-@each(DEFAULTS)
+@each(EVERY_DEFAULT)
 def test_threads_do_not_change_a_bit(loss, set_threads):
-    pred, target = pairs(10_001)
+    pred, target = loss.pairs(10_001)
     results = []
     for threads in (1, 2, 3):
         set_threads(threads)
@@ -48,8 +48,8 @@ def test_threads_do_not_change_a_bit(loss, set_threads):
     assert_close(results[1:], [results[0]] * 2, atol=0, rtol=0)
 
 
-def test_more_rows_than_one_cuda_grid(device):
-    pred, target = pairs(600_001, device)
+def test_more_rows_than_one_cuda_grid(real_device):
+    pred, target = pairs(1_100_001, real_device)
     rows = rotloss.gwd_loss(pred, target, reduction="none")
     assert_close(rows[-1000:], rotloss.reference.gwd_loss(pred[-1000:], target[-1000:], reduction="none"))
     assert_close(rotloss.gwd_loss(pred, target), rows.double().mean().float())

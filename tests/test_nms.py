@@ -25,7 +25,7 @@ def scene(count, device, **options):
     return tuple(x.to(device) for x in scenes.detections(count, **options))
 
 
-@pytest.mark.parametrize("count", [0, 1, 2, 15, 16, 17, 63, 64, 257, 1024, 1025, 4200])
+@pytest.mark.parametrize("count", [0, 1, 2, 15, 16, 17, 63, 64, 257, 1024, 1025, 4096, 4097, 8300])
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
 def test_sizes(backend, count, dtype):
     boxes, scores = (x.to(dtype) for x in scene(count, backend))
@@ -76,12 +76,38 @@ def test_equals_the_reference_on_a_detectors_columns(device):
     assert torch.equal(rotloss.nms(*arguments), rotloss.reference.nms(*arguments))
 
 
-def test_a_large_scene(device):
-    boxes, scores = scene(200_000, device)
+@pytest.mark.parametrize("threshold", [0, 0.2])
+@pytest.mark.parametrize("angle", [0.8, -0.3, 1.5, 2.5])
+@pytest.mark.parametrize("offset", [0, 1e6])
+def test_long_slanted_boxes(backend, threshold, angle, offset):
+    rows = [scenes.marina(count, turn)[0] for count, turn in [(500, angle), (60, angle + 1), (40, angle + 0.01)]]
+    boxes, scores = torch.cat(rows).to(backend), scenes.marina(600)[1].to(backend)
+    boxes[::3, 2:] = boxes[::3, [3, 2, 4]] + boxes.new_tensor([0, 0, math.pi / 2])
+    boxes[1::2, 3] /= 2
+    boxes[:, :2] += offset
+    assert rotloss.nms(boxes, scores, threshold).tolist() == naive(boxes, scores, threshold)
+
+
+def test_a_marina_of_a_million(real_device):
+    """Every pair's upright bounds overlap, so a quadratic search would not end."""
+    boxes, scores = (x.double() for x in scenes.marina(1_000_000 if real_device == "cpu" else 20_000))
+    kept = rotloss.nms(boxes.to(real_device), scores.to(real_device), 0.1).sort().values
+    assert set(kept.diff().tolist()) == {2, 3}  # only neighbours overlap
+
+
+@pytest.mark.parametrize("direction", [1, -1])
+def test_a_chain_in_which_each_box_removes_the_next(device, direction):
+    boxes = torch.tensor([0, 0, 4, 2, 0.0], device=device).repeat(1300, 1)
+    boxes[:, 0] = torch.arange(1300)
+    assert rotloss.nms(boxes, -direction * boxes[:, 0], 0.5).tolist() == list(range(1300))[:: 2 * direction]
+
+
+def test_a_large_scene(real_device):
+    boxes, scores = scene(200_000, real_device)
     boxes[:20, 2:4] *= 300
     kept = rotloss.nms(boxes, scores, 0.5)
     # Greedy NMS keeps a box exactly when no better kept box removes it.
-    sample = torch.arange(0, 200_000, 500, device=device)
+    sample = torch.arange(0, 200_000, 500, device=real_device)
     removed = ((rotloss.box_iou(boxes[kept], boxes[sample]) > 0.5) & (scores[kept, None] > scores[sample])).any(0)
     assert torch.equal(torch.isin(sample, kept), ~removed)
 

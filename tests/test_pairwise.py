@@ -38,13 +38,11 @@ def test_batches_broadcast_as_in_the_reference(device, mode):
 def test_gradcheck(device):
     a, b = (boxes(4, device=device, seed=seed, extent=40).requires_grad_() for seed in (0, 1))
     assert torch.autograd.gradcheck(rotloss.box_iou, (a, b))
-    (grad,) = torch.autograd.grad(rotloss.box_iou(a, b).sum(), a, create_graph=True)
-    with pytest.raises(RuntimeError, match="no second derivative"):
-        grad.sum().backward()
+    assert torch.autograd.gradgradcheck(rotloss.box_iou, (a, b), fast_mode=True)
 
 
-def test_two_million_by_five_either_way(device):
-    few, many = boxes(5, device=device).float(), boxes(2_000_000, device=device, seed=1).float()
+def test_two_million_by_five_either_way(real_device):
+    few, many = boxes(5, device=real_device).float(), boxes(2_000_000, device=real_device, seed=1).float()
     wide, tall = rotloss.box_iou(few, many), rotloss.box_iou(many, few)
     assert (wide - tall.T).abs().max() < 2e-5
     assert_close(tall[-500:], rotloss.reference.box_iou(many[-500:], few))
@@ -72,8 +70,8 @@ def test_a_non_finite_box_spoils_only_its_own_pairs(lib, device, column, bad):
     assert (grad_a[0] == 0).all()
 
 
-def test_an_impossible_matrix_is_refused(device):
-    many = torch.ones(5, device=device).expand(3_000_000, 5)
+def test_an_impossible_matrix_is_refused(real_device):
+    many = torch.ones(5, device=real_device).expand(3_000_000, 5)
     with pytest.raises(torch.OutOfMemoryError, match="GiB"):
         rotloss.box_iou(many, many)
 

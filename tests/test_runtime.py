@@ -1,8 +1,12 @@
 """Back ends, threads and processes."""
 
+import math
+import os
 import shutil
+import signal
 import subprocess
 import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -13,7 +17,7 @@ from cases import pairs, with_gradients
 from torch.testing import assert_close
 
 import rotloss
-from rotloss import _native
+from rotloss import _torch
 
 
 def work(seed):
@@ -63,11 +67,59 @@ def test_instruction_sets():
         rotloss.use_instruction_set("mmx")
 
 
-def test_a_build_without_cuda_warns_once_with_the_cure(monkeypatch):
-    monkeypatch.setattr(_native._C, "cuda_version", None)
-    with pytest.warns(RuntimeWarning, match="ROTLOSS_CUDA=pypi") as caught:
-        assert not any(_native.has_kernels(torch.device("cuda", 99)) for _ in range(2))
-    assert len(caught) == 1
+@pytest.mark.parametrize("threads", [1, 2])
+@pytest.mark.parametrize("call", ["nms", "nms beside a quick label", "jiou_loss", "box_iou backward"])
+def test_a_signal_stops_a_long_call(call, threads, set_threads):
+    """Left alone, each call would take minutes."""
+    set_threads(threads)
+    count = 400_000
+    one = torch.ones(count)
+    star = torch.stack([one, one, one * count, one, torch.arange(count) * math.pi / count], 1)
+    calls = {
+        "nms": lambda: rotloss.nms(star, one, 0.9),
+        "nms beside a quick label": lambda: rotloss.nms(star, one, 0.9, torch.arange(count) > 5),
+        "jiou_loss": lambda: rotloss.jiou_loss(star, star, n=2**20),
+        "box_iou backward": lambda: torch.ops.rotloss.gradient(
+            "overlap", [0.0], star[:, None], star[None], None, one[0].expand(count, count), 1.0, True, False
+        ),
+    }
+    before = signal.signal(signal.SIGUSR1, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGUSR1)).start()
+            calls[call]()
+    finally:
+        signal.signal(signal.SIGUSR1, before)
+
+
+def test_a_torch_without_its_private_names():
+    """Each name is hidden while rotloss is imported, and then given back to torch, which needs it."""
+    code = """
+import torch
+from torch.autograd import forward_ad
+hidden = [(torch._C, name) for name in ("_are_functorch_transforms_active", "_len_torch_dispatch_stack", "_has_storage",
+    "_is_torch_function_mode_enabled", "_get_tracing_state")]
+hidden += [(torch._C._functorch, "get_interpreter_stack"), (forward_ad, "_current_level")]
+values = [getattr(*place) for place in hidden]
+for place in hidden: delattr(*place)
+import rotloss
+for place, value in zip(hidden, values): setattr(*place, value)
+assert len(rotloss._torch.missing) == len(hidden)
+pred, target = (torch.rand(2, 9, 5) + 1).unbind()
+with torch.profiler.profile() as profile:
+    grad = torch.autograd.grad(rotloss.giou_loss(pred.requires_grad_(), target), pred)[0]
+    rotloss.box_iou(pred, target).sum().backward(), rotloss.polar_radii(target), rotloss.nms(pred, pred[:, 0], 0.5)
+assert {"rotloss::loss", "rotloss::gradient", "rotloss::polar", "rotloss::nms"} <= {e.name for e in profile.events()}
+torch.testing.assert_close(grad, torch.autograd.grad(rotloss.reference.giou_loss(pred, target), pred)[0])
+with forward_ad.dual_level():
+    dual = rotloss.giou_loss(forward_ad.make_dual(pred, grad), target)
+    torch.testing.assert_close(forward_ad.unpack_dual(dual).tangent, grad.square().sum())
+"""
+    subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_this_torch_has_the_private_names():
+    assert _torch.missing == []
 
 
 def test_a_device_with_no_kernel_runs_the_reference(monkeypatch):

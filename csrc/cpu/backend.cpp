@@ -1,4 +1,4 @@
-// Cuts jobs into pieces for the kernels. The cuts depend on the job alone, never on the number of threads.
+// Cuts jobs into pieces for the kernels. Sums are cut by the job alone, never by the number of threads.
 #include "cpu/backend.h"
 
 #include <numeric>
@@ -6,59 +6,74 @@
 #include "cpu/runtime.h"
 
 namespace rotloss::cpu {
+namespace {
 
-template <class T>
-void run(const LossJob<T>& job, int threads) {
-  const auto kernel = kernels<T>().loss;
-  const Index size = job.loss == LossId::jiou_sampled ? 32 : 512, count = pieces(job.rows, size);
-  std::vector<double> sums(count);
-  parallel_for(count, 2, threads, [&](Index i) { sums[i] = kernel(job, piece(i, job.rows, size)); });
-  if (job.reduce) *job.value = static_cast<T>(std::accumulate(sums.begin(), sums.end(), 0.0) * job.scale);
-}
-
-template <class T>
-void run(const PolarJob<T>& job, int threads) {
-  const auto kernel = kernels<T>().polar;
-  const Index size = pieces(16384, job.samples + 64);
-  parallel_for(pieces(job.rows, size), 2, threads, [&](Index i) { kernel(job, piece(i, job.rows, size)); });
-}
-
-template <class T>
-void run(const PairwiseJob<T>& job, int threads) {
-  const Kernels<T> kernel = kernels<T>();
-  if (job.batches * job.n * job.m < 16384) threads = 1;
-  if (job.pass != Pass::forward) {
-    const Index owners = job.pass == Pass::grad_a ? job.n : job.m;
-    const Index size = std::clamp<Index>(pieces(owners, 2 * threads), 1, kTileSingles), count = pieces(owners, size);
-    // These cuts do follow the threads, which is harmless: an owner's sum does not depend on its neighbours.
-    parallel_for(job.batches * count, 1, threads,
-                 [&](Index i) { kernel.overlap_gradient(job, i / count, piece(i % count, owners, size)); });
-    return;
+// Runs piece(i) for each i below count, and gives a reducing job the sum of what they return.
+template <class Piece>
+void sum_pieces(const Job& job, Index count, Index grain, Place threads, const Piece& piece) {
+  std::vector<double> sums(job.reduce ? count : 0);
+  parallel_for(count, grain, threads, [&](Index i, Watch&) {
+    const double sum = piece(i);
+    if (job.reduce) sums[i] = sum;
+  });
+  if (!job.reduce || !job.value.data) return;
+  const double total = std::accumulate(sums.begin(), sums.end(), 0.0) * job.scale;
+  if (job.is_double) {
+    *static_cast<double*>(job.value.data) = total;
+  } else {
+    *static_cast<float*>(job.value.data) = static_cast<float>(total);
   }
-  // Rows of the output are the cheaper way to write it, unless they are too short to fill the lanes.
-  const bool lanes_over_b = job.m >= 12 || job.m >= job.n;
-  const Index a_size = lanes_over_b ? kTileSingles : kTileLanes, b_size = lanes_over_b ? kTileLanes : kTileSingles;
-  const Index columns = pieces(job.m, b_size), tiles = pieces(job.n, a_size) * columns;
-  parallel_for(job.batches * tiles, 1, threads, [&](Index i) {
+}
+
+Index pair_count(const Job& job) { return job.shape[0] * job.shape[1] * job.shape[2]; }
+
+}  // namespace
+
+void Backend::rows(const Job& job, Place threads) {
+  const auto kernel = kernels(job.is_double).rows;
+  const Index rows = pair_count(job), size = job.cost > 1 ? 32 : 512;
+  sum_pieces(job, pieces(rows, size), 2, threads, [&](Index i) { return kernel(job, piece(i, rows, size)); });
+}
+
+void Backend::pairs(const Job& job, Place threads) {
+  const auto kernel = kernels(job.is_double).pairs;
+  if (pair_count(job) * job.cost < 8192) threads = 1;
+  // Rows of the result are the cheaper way to write it, unless they are too short to fill the lanes.
+  const int lane_axis = job.shape[2] >= 12 || job.shape[2] >= job.shape[1] ? 2 : 1;
+  const Index singles = job.shape[3 - lane_axis], lanes = job.shape[lane_axis];
+  Index single_size = pieces(kTileSingles, pieces(job.cost, 16)), lane_size = kTileLanes;
+  if (!job.value.data) {
+    // These cuts do follow the threads, which is harmless: a box's gradient does not depend on its neighbours.
+    const Index parts = pieces(2 * threads, job.shape[0]);
+    if ((job.pred_axis == lane_axis) == !job.grad_target.data) {
+      single_size = singles, lane_size = std::min<Index>(pieces(pieces(lanes, parts), 16) * 16, lane_size);
+    } else {
+      lane_size = lanes, single_size = std::min(pieces(singles, parts), single_size);
+    }
+  }
+  const Index across = pieces(lanes, lane_size), tiles = pieces(singles, single_size) * across;
+  sum_pieces(job, job.shape[0] * tiles, 1, threads, [&](Index i) {
     const Index tile = i % tiles;
-    kernel.overlap(job, i / tiles, piece(tile / columns, job.n, a_size), piece(tile % columns, job.m, b_size),
-                   lanes_over_b);
+    return kernel(job, {i / tiles, lane_axis, piece(tile / across, singles, single_size),
+                        piece(tile % across, lanes, lane_size)});
   });
 }
 
-template <class T>
-void scale_rows(T* boxes, const T* factors, Index rows, int threads) {
-  const auto kernel = kernels<T>().scale_rows;
-  parallel_for(pieces(rows, 512), 8, threads, [&](Index i) { kernel(boxes, factors, piece(i, rows, 512)); });
+void Backend::scale(const Job& job, Place threads) {
+  const Index rows = pair_count(job);
+  if (const View& by = job.upstream; rows && by.flat && by.stride[2] == 0) {
+    if ((job.is_double ? *static_cast<double*>(by.data) : *static_cast<float*>(by.data)) == 1) return;
+  }
+  const auto kernel = kernels(job.is_double).scale;
+  parallel_for(pieces(rows, 1024), 4, threads, [&](Index i, Watch&) { kernel(job, piece(i, rows, 1024)); });
 }
 
-template void scale_rows(float*, const float*, Index, int);
-template void scale_rows(double*, const double*, Index, int);
-template void run(const LossJob<float>&, int);
-template void run(const LossJob<double>&, int);
-template void run(const PolarJob<float>&, int);
-template void run(const PolarJob<double>&, int);
-template void run(const PairwiseJob<float>&, int);
-template void run(const PairwiseJob<double>&, int);
+void Backend::polar(const PolarJob& job, Place threads) {
+  const Kernels& kernel = kernels(job.is_double);
+  kernel.polar_directions(job);
+  const Index size = pieces(16384, job.samples + 64);
+  parallel_for(pieces(job.rows, size), 2, threads,
+               [&](Index i, Watch&) { kernel.polar(job, piece(i, job.rows, size)); });
+}
 
 }  // namespace rotloss::cpu

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "jobs.h"
+#include "engine/jobs.h"
 
 namespace rotloss::cpu {
 
@@ -13,19 +13,15 @@ std::vector<std::string> instruction_sets();
 std::string instruction_set();
 void use_instruction_set(const std::string& name);
 
-template <class T>
-void run(const LossJob<T>& job, int threads);
-template <class T>
-void run(const PolarJob<T>& job, int threads);
-template <class T>
-void run(const PairwiseJob<T>& job, int threads);
+// How many threads really work on a large job that is offered this many.
+int team_size(int threads);
 
-// Multiplies each of the (rows, 5) boxes by its factor.
-template <class T>
-void scale_rows(T* boxes, const T* factors, Index rows, int threads);
-
-// Writes the kept rows, best score first, and returns their number. Rows with a NaN score or a non-finite box go.
-template <class T>
-Index run(const NmsJob<T>& job, const double* scores, Index* keep, int threads);
+struct Backend {
+  static void rows(const Job&, Place threads);
+  static void pairs(const Job&, Place threads);
+  static void scale(const Job&, Place threads);  // multiplies grad_pred by upstream, in place
+  static void polar(const PolarJob&, Place threads);
+  static Index nms(const NmsJob&, Place threads);  // returns how many rows stay
+};
 
 }  // namespace rotloss::cpu

@@ -1,8 +1,9 @@
 // Compiled once for each instruction set, with ROTLOSS_ISA set to its name.
-#include "cpu/loss.h"
 #include "cpu/nms_tree.h"
-#include "cpu/pairwise.h"
+#include "cpu/pairs.h"
 #include "cpu/polar.h"
+#include "cpu/rows.h"
+#include "engine/registry.h"
 
 #define ROTLOSS_QUOTE(name) #name
 #define ROTLOSS_NAME(name) ROTLOSS_QUOTE(name)
@@ -10,8 +11,42 @@
 namespace rotloss::ROTLOSS_ISA {
 
 template <class T>
-constexpr cpu::Kernels<T> kKernels = {loss_rows<T>,    scale_rows<T>,       polar_rows<T>,
-                                      overlap_tile<T>, overlap_gradient<T>, nms_group<T>};
+double rows(const Job& job, Range range) {
+  double sum = 0;
+  with_formula(job.formula, [&](auto tag) {
+    using Formula = typename decltype(tag)::Type;
+    sum = run_rows<typename Formula::Shape, T>(job, evaluator<Formula, T>(job), range);
+  });
+  return sum;
+}
+
+template <class T>
+double pairs(const Job& job, const cpu::Tile& tile) {
+  double sum = 0;
+  with_formula(job.formula, [&](auto tag) {
+    using Formula = typename decltype(tag)::Type;
+    sum = run_pairs<typename Formula::Shape, T, Formula::kZeroApart>(job, evaluator<Formula, T>(job), tile);
+  });
+  return sum;
+}
+
+template <class T>
+void scale(const Job& job, Range range) {
+  with_formula(job.formula, [&](auto tag) { scale_rows<decltype(tag)::Type::Shape::kWidth, T>(job, range); });
+}
+
+template <class T>
+cpu::NmsKernel nms(int formula) {
+  cpu::NmsKernel kernel = {};
+  with_formula(formula, [&](auto tag) {
+    using Formula = typename decltype(tag)::Type;
+    if constexpr (Formula::kSuppresses) kernel = NmsTree<Formula, T>::kernel();
+  });
+  return kernel;
+}
+
+template <class T>
+constexpr cpu::Kernels kKernels = {rows<T>, pairs<T>, scale<T>, polar_directions<T>, polar_rows<T>, nms<T>};
 
 extern const cpu::InstructionSet instruction_set = {ROTLOSS_NAME(ROTLOSS_ISA), kKernels<float>, kKernels<double>};
 

@@ -3,7 +3,7 @@
 // function shared across this boundary could be linked as its AVX copy.
 #pragma once
 
-#include "jobs.h"
+#include "engine/jobs.h"
 
 namespace rotloss::cpu {
 
@@ -11,51 +11,56 @@ struct Range {
   Index begin, end;
 };
 
-// The most boxes in one pairwise call, on the side that fills the SIMD lanes and on the side taken one at a time.
-constexpr Index kTileLanes = 1024, kTileSingles = 128;
+// The most boxes that all pairs prepares at once, on the side that fills the SIMD lanes and on the other.
+constexpr int kTileLanes = 512, kTileSingles = 128;
+
+struct Tile {
+  Index batch;
+  int lane_axis;  // 1 or 2
+  Range singles, lanes;
+};
+
+// Tells a long job to give up. See runtime.h.
+class Watch;
+bool must_stop(Watch&);
 
 // NMS's index is a tree of bounding volumes with this many children to a node.
 constexpr int kFanOut = 16, kMaxDepth = 16;
 
-template <class T>
-struct alignas(64) NmsLeaf {
-  T prepared[8][kFanOut];
-  T size[kFanOut];
-};
-
-// Bounds on x, y and size for each child.
-template <class T>
-struct alignas(64) NmsNode {
-  T low[3][kFanOut], high[3][kFanOut];
-};
-
 // Boxes of one label.
-template <class T>
 struct NmsGroup {
-  const NmsJob<T>* job;
+  const NmsJob* job;
   Index count;
   const Index* rows;    // the job's row for each slot; neighbouring slots should lie close together
   const Index* slots;   // the slots, best score first
-  NmsLeaf<T>* leaves;   // room for ceil(count / kFanOut)
-  NmsNode<T>* nodes;    // room for every level above the leaves
+  void* leaves;         // room for ceil(count / kFanOut)
+  void* nodes;          // room for every level above the leaves
+  void* ends;           // the same again
   std::uint16_t* live;  // room for one entry to each leaf and node
   char* kept;           // set to 1 for the job's rows that stay
+  Watch* watch;
 };
 
-template <class T>
+// What the back end must know to plan NMS with a formula.
+struct NmsKernel {
+  void (*run)(const NmsGroup&);
+  int width, side_column;  // the numbers of a box, and the first of its footprint's two sides
+  Index leaf_bytes, node_bytes, ends_bytes;
+};
+
+// Those that evaluate a formula return the sum of its values.
 struct Kernels {
-  double (*loss)(const LossJob<T>&, Range rows);  // returns the sum of those rows
-  void (*scale_rows)(T* boxes, const T* factors, Range rows);
-  void (*polar)(const PolarJob<T>&, Range rows);
-  void (*overlap)(const PairwiseJob<T>&, Index batch, Range a, Range b, bool lanes_over_b);
-  void (*overlap_gradient)(const PairwiseJob<T>&, Index batch, Range owners);
-  void (*nms)(const NmsGroup<T>&);
+  double (*rows)(const Job&, Range rows);
+  double (*pairs)(const Job&, const Tile&);
+  void (*scale)(const Job&, Range rows);
+  void (*polar_directions)(const PolarJob&);
+  void (*polar)(const PolarJob&, Range rows);
+  NmsKernel (*nms)(int formula);
 };
 
 struct InstructionSet {
   const char* name;
-  Kernels<float> f32;
-  Kernels<double> f64;
+  Kernels f32, f64;
 };
 
 }  // namespace rotloss::cpu

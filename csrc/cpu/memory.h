@@ -1,27 +1,23 @@
-// Between arrays and SIMD lanes. `count` is how many lanes the array has left; the others are read as 0.
+// Between arrays of native numbers and SIMD lanes.
 #pragma once
 
 #include "cpu/kernels.h"
 #include "cpu/transpose.h"
-#include "geometry/prepared.h"
 
 namespace rotloss::ROTLOSS_ISA {
 
 using cpu::Range;
 
-template <class T>
-ROTLOSS_INLINE Real<T, true> join(Real<T> first, Real<T> second) {
-  return Real<T, true>::of(typename Real<T, true>::Raw{first.raw, second.raw});
-}
+ROTLOSS_INLINE Index least(Index a, Index b) { return a < b ? a : b; }
 
-template <int Which, class T>
-ROTLOSS_INLINE Real<T> half(Real<T, true> x) {
-  return Real<T>::of(Which ? x.raw.second : x.raw.first);
-}
-
-template <int Which, class T>
-ROTLOSS_INLINE Box<Real<T>> half(const Box<Real<T, true>>& b) {
-  return {half<Which>(b.x), half<Which>(b.y), half<Which>(b.w), half<Which>(b.h), half<Which>(b.angle)};
+ROTLOSS_INLINE int lowest_bit(unsigned bits) {
+#ifdef __GNUC__
+  return __builtin_ctz(bits);
+#else
+  int i = 0;
+  while (!(bits >> i & 1)) ++i;
+  return i;
+#endif
 }
 
 template <class Object>
@@ -32,119 +28,72 @@ ROTLOSS_INLINE void prefetch([[maybe_unused]] const Object& object) {
 #endif
 }
 
-// Copies `count` numbers and pads them with zeros. Out of line, to keep ragged ends out of the hot loops.
 template <class T>
-#ifdef __GNUC__
-__attribute__((noinline))
-#endif
-void copy_padded(T* to, const T* from, Index count, Index padded) {
-  for (Index i = 0; i < count; ++i) to[i] = from[i];
-  for (Index i = count; i < padded; ++i) to[i] = 0;
-}
-
-template <bool Twice = false, class T>
-ROTLOSS_INLINE Real<T, Twice> load(const T* from, Index count = Real<T, Twice>::kLanes) {
-  using V = Real<T, Twice>;
-  T padded[V::kLanes];
-  if (count < V::kLanes) {
-    copy_padded(padded, from, count, V::kLanes);
-    from = padded;
-  }
-  if constexpr (Twice) {
-    return join(load(from), load(from + V::kLanes / 2));
-  } else {
-    typename V::Raw raw;
-    memcpy(&raw, from, sizeof raw);
-    return V::of(raw);
-  }
-}
-
-template <class T, class V>
-ROTLOSS_INLINE void store(T* to, V x, Index count = V::kLanes) {
-  T whole[V::kLanes];
-  T* const at = count < V::kLanes ? whole : to;
-  if constexpr (V::kTwice) {
-    store(at, half<0>(x));
-    store(at + V::kLanes / 2, half<1>(x));
-  } else {
-    const auto raw = x.raw;
-    memcpy(at, &raw, sizeof raw);
-  }
-  if (count < V::kLanes) copy_padded(to, whole, count, count);
+ROTLOSS_INLINE Real<T> load(const T* from) {
+  typename Real<T>::Raw raw;
+  memcpy(&raw, from, sizeof raw);
+  return Real<T>::of(raw);
 }
 
 template <class T>
-ROTLOSS_INLINE Real<T> load_strided(const T* from, Index stride, Index count) {
-  if (stride == 1) return load(from, count);
-  T lane[Real<T>::kLanes] = {};
-  for (Index i = 0; i < count && i < Real<T>::kLanes; ++i) lane[i] = from[i * stride];
-  return load(lane);
+ROTLOSS_INLINE void store(T* to, Real<T> x) {
+  const auto raw = x.raw;
+  memcpy(to, &raw, sizeof raw);
 }
 
-template <class T, bool Twice>
-ROTLOSS_INLINE double sum_lanes(Real<T, Twice> x) {
-  if constexpr (Twice) return sum_lanes(half<0>(x) + half<1>(x));
-  T lane[Real<T, Twice>::kLanes];
-  store(lane, x);
-  double sum = 0;
-  for (T term : lane) sum += term;
-  return sum;
+// 0, 1, 2 and so on.
+template <class T, int... I>
+ROTLOSS_INLINE Real<T> lane_numbers(std::integer_sequence<int, I...>) {
+  return Real<T>::of(typename Real<T>::Raw{T(I)...});
+}
+template <class T>
+ROTLOSS_INLINE Real<T> lane_numbers() {
+  return lane_numbers<T>(kUpTo<Real<T>::kLanes>);
 }
 
-template <bool Twice = false, class T>
-ROTLOSS_INLINE Box<Real<T, Twice>> load_boxes(const T* from, Index count) {
-  constexpr int L = Real<T, Twice>::kLanes;
-  T padded[5 * L];
-  if (count < L) {
-    copy_padded(padded, from, 5 * count, 5 * L);
-    from = padded;
-  }
-  if constexpr (Twice) {
-    const auto a = load_boxes(from, L), b = load_boxes(from + 5 * L / 2, L);
-    return {join(a.x, b.x), join(a.y, b.y), join(a.w, b.w), join(a.h, b.h), join(a.angle, b.angle)};
-  } else {
-    return transpose<true>(
-        Box<Real<T>>{load(from), load(from + L), load(from + 2 * L), load(from + 3 * L), load(from + 4 * L)});
-  }
-}
-
-template <class T, class V>
-ROTLOSS_INLINE void store_boxes(T* to, const Box<V>& boxes, Index count) {
-  constexpr int L = V::kLanes;
-  T whole[5 * L];
-  T* const at = count < L ? whole : to;
-  if constexpr (V::kTwice) {
-    store_boxes(at, half<0>(boxes), L);
-    store_boxes(at + 5 * L / 2, half<1>(boxes), L);
-  } else {
-    const auto flat = transpose<false>(boxes);
-    store(at, flat.x);
-    store(at + L, flat.y);
-    store(at + 2 * L, flat.w);
-    store(at + 3 * L, flat.h);
-    store(at + 4 * L, flat.angle);
-  }
-  if (count < L) copy_padded(to, whole, 5 * count, 5 * count);
-}
-
-// Prepared boxes are kept field by field.
-template <class T, std::size_t N>
-ROTLOSS_INLINE void store_prepared(T (&to)[8][N], Index i, const Prepared<Real<T>>& p) {
-  const Real<T> fields[8] = {p.x, p.y, p.reach_x, p.reach_y, p.w, p.h, p.cos, p.sin};
+template <class T>
+ROTLOSS_INLINE double sum_lanes(Real<T> x) {
+  double lane[Real<T>::kLanes];
   ROTLOSS_UNROLL
-  for (int f = 0; f < 8; ++f) store(&to[f][i], fields[f]);
+  for (int i = 0; i < Real<T>::kLanes; ++i) lane[i] = reinterpret_cast<const T*>(&x)[i];
+  ROTLOSS_UNROLL
+  for (int step = Real<T>::kLanes / 2; step > 0; step /= 2) {
+    ROTLOSS_UNROLL
+    for (int i = 0; i < step; ++i) lane[i] += lane[i + step];
+  }
+  return lane[0];
 }
 
-template <class T, std::size_t N>
-ROTLOSS_INLINE Prepared<Real<T>> load_prepared(const T (&from)[8][N], Index i) {
-  return {load(&from[0][i]), load(&from[1][i]), load(&from[2][i]), load(&from[3][i]),
-          load(&from[4][i]), load(&from[5][i]), load(&from[6][i]), load(&from[7][i])};
+template <int W, class T>
+ROTLOSS_INLINE Numbers<Real<T>, W> load_boxes(const T* from) {
+  Numbers<Real<T>, W> flat;
+  ROTLOSS_UNROLL
+  for (int i = 0; i < W; ++i) flat[i] = load(from + i * Real<T>::kLanes);
+  return Transpose<Real<T>, W>::to_fields(flat, kUpTo<W>);
 }
 
-// Box i in every lane.
-template <class T, std::size_t N>
-ROTLOSS_INLINE Prepared<Real<T>> repeat_prepared(const T (&from)[8][N], Index i) {
-  return {from[0][i], from[1][i], from[2][i], from[3][i], from[4][i], from[5][i], from[6][i], from[7][i]};
+template <int W, class T>
+ROTLOSS_INLINE void store_boxes(T* to, const Numbers<Real<T>, W>& boxes) {
+  const auto flat = Transpose<Real<T>, W>::to_memory(boxes, kUpTo<W>);
+  ROTLOSS_UNROLL
+  for (int i = 0; i < W; ++i) store(to + i * Real<T>::kLanes, flat[i]);
+}
+
+// The structs that the formulas pass around hold nothing but registers, and so can be taken field by field.
+template <class V, class Struct>
+ROTLOSS_INLINE V& field(Struct& fields, int i) {
+  return reinterpret_cast<V*>(&fields)[i];
+}
+
+// One lane of each field, in every lane.
+template <class T, class Struct>
+ROTLOSS_INLINE Struct repeat_lane(const Struct& from, Index lane) {
+  Struct to;
+  ROTLOSS_UNROLL
+  for (unsigned i = 0; i < sizeof to / sizeof(Real<T>); ++i) {
+    field<Real<T>>(to, i) = reinterpret_cast<const T*>(&from)[i * Real<T>::kLanes + lane];
+  }
+  return to;
 }
 
 }  // namespace rotloss::ROTLOSS_ISA

@@ -17,7 +17,10 @@ struct Item {
   Index index;
 };
 
-// Uninitialised storage.
+// Uninitialised storage, in which a tree's parts are aligned.
+struct alignas(64) Line {
+  char bytes[64];
+};
 template <class T>
 std::unique_ptr<T[]> allocate(Index count) {
   return std::unique_ptr<T[]>(new T[count]);
@@ -61,9 +64,9 @@ Key score_key(double score) {
   return bits & sign ? bits : sign - bits;
 }
 
-// The low 27 bits of a cell number, on every other bit.
+// The low 26 bits of a cell number, on every other bit.
 Key spread(double position) {
-  Key x = static_cast<Key>(static_cast<Index>(std::clamp(position, -1e18, 1e18))) & 0x7FFFFFF;
+  Key x = static_cast<Key>(static_cast<Index>(std::clamp(position, -1e18, 1e18))) & 0x3FFFFFF;
   x = (x | x << 16) & 0x0000FFFF0000FFFF;
   x = (x | x << 8) & 0x00FF00FF00FF00FF;
   x = (x | x << 4) & 0x0F0F0F0F0F0F0F0F;
@@ -71,28 +74,34 @@ Key spread(double position) {
   return (x | x << 1) & 0x5555555555555555;
 }
 
-// A size class, so that huge boxes do not swell the bounds of small ones, then the Morton code of the centre in cells
-// of that class. Cells need no scene extent, so an outlier costs nothing. The key affects speed, never the result.
+// A size class, so that huge boxes do not swell the bounds of small ones, and a class of thinness, since thin boxes lie
+// closer together; then the Morton code of the centre in cells of those classes. Cells need no scene extent, so an
+// outlier costs nothing. The key affects speed, never the result.
 template <class T>
-Key place_key(const T* box) {
-  const double longest = std::clamp<double>(std::max(std::abs(box[2]), std::abs(box[3])), 1e-300, 1e300);
-  const Key size_class = (bits_of(longest) >> 52) / 4;
-  const Key per_cell_bits = (2045 - 4 * size_class) << 52;
+Key place_key(const T* box, int side_column) {
+  const double w = std::abs(box[side_column]), h = std::abs(box[side_column + 1]);
+  const Key longest = bits_of(std::clamp(std::max(w, h), 1e-280, 1e280));
+  const Key size_class = (longest >> 52) / 4;
+  const Key thinness = std::min<Key>((longest - std::min(longest, bits_of(std::min(w, h)))) >> 54, 7);
+  const Key per_cell_bits = (2045 - 4 * size_class + 4 * thinness) << 52;
   double per_cell;
   std::memcpy(&per_cell, &per_cell_bits, sizeof per_cell);
-  return size_class << 54 | spread(box[0] * per_cell) << 1 | spread(box[1] * per_cell);
+  return size_class << 55 | thinness << 52 | spread(box[0] * per_cell) << 1 | spread(box[1] * per_cell);
 }
 
-}  // namespace
-
 template <class T>
-Index run(const NmsJob<T>& job, const double* scores, Index* keep, int threads) {
+Index run(const NmsJob& job, Place threads) {
+  const NmsKernel kernel = kernels(job.is_double).nms(job.formula);
+  const T* const boxes = static_cast<const T*>(job.boxes);
+  const auto* const scores = static_cast<const double*>(job.scores);
+  Index* const keep = job.keep;
   const auto items = allocate<Item>(job.rows), spare = allocate<Item>(job.rows);
   Index count = 0;
   for (Index row = 0; row < job.rows; ++row) {
-    const T* b = job.boxes + 5 * row;
-    const bool finite = b[0] * 0 + b[1] * 0 + b[2] * 0 + b[3] * 0 + b[4] * 0 == 0;
-    if (finite && !std::isnan(scores[row])) items[count++] = {score_key(scores[row]), row};
+    const T* b = boxes + kernel.width * row;
+    T poison = b[0] * 0 + b[1] * 0 + b[2] * 0 + b[3] * 0 + b[4] * 0;
+    for (int i = 5; i < kernel.width; ++i) poison += b[i] * 0;
+    if (poison == 0 && !std::isnan(scores[row])) items[count++] = {score_key(scores[row]), row};
   }
   sort(items.get(), spare.get(), count);
   for (Index i = 0; i < count; ++i) keep[i] = items[i].index;
@@ -119,30 +128,35 @@ Index run(const NmsJob<T>& job, const double* scores, Index* keep, int threads) 
     leaf_count += pieces(end - begin, kFanOut);
     for (Index n = pieces(end - begin, kFanOut); n > 1;) node_count += n = pieces(n, kFanOut);
   }
-  const auto leaves = allocate<NmsLeaf<T>>(leaf_count);
-  const auto nodes = allocate<NmsNode<T>>(node_count);
+  const Index leaf_lines = kernel.leaf_bytes / 64, node_lines = kernel.node_bytes / 64,
+              end_lines = kernel.ends_bytes / 64;
+  const auto leaves = allocate<Line>(leaf_count * leaf_lines);
+  const auto nodes = allocate<Line>(node_count * node_lines), ends = allocate<Line>(node_count * end_lines);
   const auto live = allocate<std::uint16_t>(leaf_count + node_count);
   const auto rows = allocate<Index>(count), slots = allocate<Index>(count);
 
-  const auto kernel = kernels<T>().nms;
-  parallel_for(static_cast<Index>(shares.size()), 1, count < 1024 ? 1 : threads, [&](Index g) {
+  parallel_for(static_cast<Index>(shares.size()), 1, count < 1024 ? 1 : threads, [&](Index g, Watch& watch) {
     const Share& share = shares[g];
     const Index begin = share.items.begin, size = share.items.end - begin;
     Item* group = &items[begin];
     Index *group_rows = &rows[begin], *group_slots = &slots[begin];
     for (Index rank = 0; rank < size; ++rank) {
       group_slots[rank] = group[rank].index;  // the row, until the slot is known
-      group[rank] = {place_key(job.boxes + 5 * group[rank].index), rank};
+      group[rank] = {place_key(boxes + kernel.width * group[rank].index, kernel.side_column), rank};
     }
     sort(group, &spare[begin], size);
     for (Index slot = 0; slot < size; ++slot) group_rows[slot] = std::exchange(group_slots[group[slot].index], slot);
-    kernel({&job, size, group_rows, group_slots, &leaves[share.leaf], nodes.get() + share.node,
-            &live[share.leaf + share.node], kept.data()});
+    kernel.run({&job, size, group_rows, group_slots, &leaves[share.leaf * leaf_lines],
+                nodes.get() + share.node * node_lines, ends.get() + share.node * end_lines,
+                &live[share.leaf + share.node], kept.data(), &watch});
   });
   return std::remove_if(keep, keep + count, [&](Index row) { return !kept[row]; }) - keep;
 }
 
-template Index run(const NmsJob<float>&, const double*, Index*, int);
-template Index run(const NmsJob<double>&, const double*, Index*, int);
+}  // namespace
+
+Index Backend::nms(const NmsJob& job, Place threads) {
+  return job.is_double ? run<double>(job, threads) : run<float>(job, threads);
+}
 
 }  // namespace rotloss::cpu

@@ -49,7 +49,25 @@ bool forked = false;
 
 }  // namespace
 
-const InstructionSet& active_set() { return *active; }
+const Kernels& kernels(bool is_double) { return is_double ? active.load()->f64 : active.load()->f32; }
+
+bool must_stop(Watch& watch) {
+  if (watch.stopped || std::this_thread::get_id() != watch.starter) return watch.stopped;
+  if (const auto now = std::chrono::steady_clock::now(); now > watch.next) {
+    // The first call only starts the clock, so a short job never waits for Python's lock.
+    if (watch.next != decltype(now)()) watch.stopped = user_interrupted();
+    watch.next = now + std::chrono::milliseconds(50);
+  }
+  return watch.stopped;
+}
+
+int team_size([[maybe_unused]] int threads) {
+  if (forked) return 1;
+  std::atomic<int> size{0};
+#pragma omp parallel num_threads(threads)
+  ++size;
+  return size;
+}
 
 bool is_forked_child() { return forked; }
 
@@ -59,7 +77,7 @@ std::vector<std::string> instruction_sets() {
   return names;
 }
 
-std::string instruction_set() { return active_set().name; }
+std::string instruction_set() { return active.load()->name; }
 
 void use_instruction_set(const std::string& name) {
   std::string known;

@@ -1,8 +1,10 @@
-// Which kernels run, and on how many threads.
+// Which kernels run, on how many threads, and for how long.
 #pragma once
 
 #include <algorithm>
-#include <type_traits>
+#include <atomic>
+#include <chrono>
+#include <thread>
 
 #include "cpu/kernels.h"
 
@@ -12,50 +14,72 @@
 
 namespace rotloss::cpu {
 
-const InstructionSet& active_set();
-
-template <class T>
-const Kernels<T>& kernels() {
-  if constexpr (std::is_same_v<T, float>) {
-    return active_set().f32;
-  } else {
-    return active_set().f64;
-  }
-}
+const Kernels& kernels(bool is_double);
 
 // OpenMP's threads do not survive a fork, and waiting for them would hang.
 bool is_forked_child();
 
-// While it lives, this thread treats denormal numbers as 0. Many x86 processors take a slow path for them.
-class FlushDenormals {
-#ifdef __SSE2__
+// While it lives, this thread treats subnormal numbers as 0. Many x86 processors take a slow path for them.
+class FlushSubnormals {
+#if defined(__SSE2__)
   const unsigned saved_ = _mm_getcsr();
 
  public:
-  FlushDenormals() { _mm_setcsr(saved_ | 0x8040); }
-  ~FlushDenormals() { _mm_setcsr(saved_); }
+  FlushSubnormals() { _mm_setcsr(saved_ | 0x8040); }
+  ~FlushSubnormals() { _mm_setcsr(saved_); }
+#elif defined(__aarch64__) && defined(__GNUC__)
+  std::uint64_t saved_;
+
+ public:
+  FlushSubnormals() {
+    asm volatile("mrs %0, fpcr" : "=r"(saved_));
+    asm volatile("msr fpcr, %0" : : "r"(saved_ | 1 << 24) : "memory");
+  }
+  ~FlushSubnormals() { asm volatile("msr fpcr, %0" : : "r"(saved_) : "memory"); }
 #endif
+};
+
+// Any thread of a job may call must_stop(watch). The thread that started the job then asks the user, 20 times a second.
+class Watch {
+ public:
+  std::atomic<bool> stopped{false};
+  const std::thread::id starter = std::this_thread::get_id();
+  std::chrono::steady_clock::time_point next{};
 };
 
 inline Index pieces(Index count, Index size) { return (count + size - 1) / size; }
 
 inline Range piece(Index i, Index count, Index size) { return {i * size, std::min(count, (i + 1) * size)}; }
 
-// Calls body(i), which must not throw, for each i below count. Threads join in if each gets at least `grain` calls.
+// Calls body(i, watch), which must not throw, for each i below count. Threads join in if each gets `grain` calls.
 template <class Body>
-void parallel_for(Index count, Index grain, int threads, const Body& body) {
+void parallel_for(Index count, Index grain, Place threads, const Body& body) {
+  Watch watch;
+  const auto call = [&](Index i) {
+    if (!(i % 8 == 7 ? must_stop(watch) : watch.stopped.load())) body(i, watch);
+  };
   if (threads < 2 || count < 2 * grain || is_forked_child()) {
-    [[maybe_unused]] const FlushDenormals flush;
-    for (Index i = 0; i < count; ++i) body(i);
-    return;
-  }
-  // Always the whole team: a smaller one would make OpenMP end threads that torch then has to start again.
+    [[maybe_unused]] const FlushSubnormals flush;
+    for (Index i = 0; i < count; ++i) call(i);
+  } else {
+    std::atomic<Index> left{count};
+    // Always the whole team: a smaller one would make OpenMP end threads that torch then has to start again.
 #pragma omp parallel num_threads(threads)
-  {
-    [[maybe_unused]] const FlushDenormals flush;
+    {
+      [[maybe_unused]] const FlushSubnormals flush;
+      Index done = 0;
 #pragma omp for schedule(guided) nowait
-    for (Index i = 0; i < count; ++i) body(i);
+      for (Index i = 0; i < count; ++i) call(i), ++done;
+      left -= done;
+      // Only the starter hears the user, so it may not go to sleep at the barrier.
+      for (int spins = 0; std::this_thread::get_id() == watch.starter && left > 0; ++spins) {
+        if (spins < 10000) continue;
+        if (must_stop(watch)) break;
+        std::this_thread::yield();
+      }
+    }
   }
+  if (watch.stopped) throw Interrupted();
 }
 
 }  // namespace rotloss::cpu

@@ -1,9 +1,10 @@
 // Between boxes as they lie in memory and one register for each field.
 #pragma once
 
+#include <numeric>
 #include <utility>
 
-#include "geometry/pair.h"
+#include "engine/row.h"
 
 namespace rotloss::ROTLOSS_ISA {
 
@@ -23,49 +24,65 @@ ROTLOSS_INLINE V shuffle(V a, V b) {
   return shuffle<Pick>(a, b, std::make_integer_sequence<int, V::kLanes>());
 }
 
-// L boxes fill five registers, in which number n is field n % 5 of box n / 5. As 5 and L share no factor, the L numbers
-// of one field lie in L different lanes. So four blends collect them, and one permutation puts them in order.
-constexpr int register_holding(int lanes, int field, int lane) {
-  int r = 0;
-  while ((r * lanes + lane) % 5 != field) ++r;
-  return r;
-}
+// L boxes fill W registers, in which number n is field n % W of box n / W. As W and L share no factor, the L numbers
+// of one field lie in L different lanes. So blends collect them, and one permutation puts them in order.
+template <class V, int W>
+struct Transpose {
+  static constexpr int L = V::kLanes;
+  static_assert(std::gcd(W, L) == 1);
 
-template <int L, int Result, int Source, bool ToFields>
-struct Blend {
-  static constexpr int at(int i) {
-    return (ToFields ? register_holding(L, Result, i) : (Result * L + i) % 5) == Source ? L + i : i;
+  static constexpr int register_holding(int field, int lane) {
+    int r = 0;
+    while ((r * L + lane) % W != field) ++r;
+    return r;
+  }
+
+  template <int Result, int Source, bool ToFields>
+  struct Blend {
+    static constexpr int at(int i) {
+      return (ToFields ? register_holding(Result, i) : (Result * L + i) % W) == Source ? L + i : i;
+    }
+  };
+
+  template <int Field, bool ToFields>
+  struct Order {
+    static constexpr int at(int i) { return ToFields ? (W * i + Field) % L : (register_holding(Field, i) * L + i) / W; }
+  };
+
+  template <int Register>
+  struct Repeat {
+    static constexpr int at(int i) { return (Register * L + i) / W; }
+  };
+
+  template <int Result, bool ToFields, int Source = W - 1>
+  static ROTLOSS_INLINE V blend(const Numbers<V, W>& from) {
+    if constexpr (Source == 0) {
+      return from[0];
+    } else {
+      return shuffle<Blend<Result, Source, ToFields>>(blend<Result, ToFields, Source - 1>(from), from[Source]);
+    }
+  }
+
+  template <int... I>
+  static ROTLOSS_INLINE Numbers<V, W> to_fields(const Numbers<V, W>& from, std::integer_sequence<int, I...>) {
+    const Numbers<V, W> blended = {blend<I, true>(from)...};
+    return {shuffle<Order<I, true>>(blended[I], blended[I])...};
+  }
+
+  template <int... I>
+  static ROTLOSS_INLINE Numbers<V, W> to_memory(const Numbers<V, W>& from, std::integer_sequence<int, I...>) {
+    const Numbers<V, W> ordered = {shuffle<Order<I, false>>(from[I], from[I])...};
+    return {blend<I, false>(ordered)...};
+  }
+
+  // Each lane W times over: one number for each box, laid out as the boxes are in memory.
+  template <int... I>
+  static ROTLOSS_INLINE Numbers<V, W> repeat(V x, std::integer_sequence<int, I...>) {
+    return {shuffle<Repeat<I>>(x, x)...};
   }
 };
 
-template <int L, int Field, bool ToFields>
-struct Order {
-  static constexpr int at(int i) {
-    return ToFields ? (5 * i + Field) % L : (register_holding(L, Field, i) * L + i) / 5;
-  }
-};
-
-template <bool ToFields, class V, int... I>
-ROTLOSS_INLINE Box<V> blend(const Box<V>& from, std::integer_sequence<int, I...>) {
-  constexpr int L = V::kLanes;
-  return {shuffle<Blend<L, I, 4, ToFields>>(
-      shuffle<Blend<L, I, 3, ToFields>>(
-          shuffle<Blend<L, I, 2, ToFields>>(shuffle<Blend<L, I, 1, ToFields>>(from.x, from.y), from.w), from.h),
-      from.angle)...};
-}
-
-template <bool ToFields, class V>
-ROTLOSS_INLINE Box<V> order(const Box<V>& from) {
-  constexpr int L = V::kLanes;
-  return {shuffle<Order<L, 0, ToFields>>(from.x, from.x), shuffle<Order<L, 1, ToFields>>(from.y, from.y),
-          shuffle<Order<L, 2, ToFields>>(from.w, from.w), shuffle<Order<L, 3, ToFields>>(from.h, from.h),
-          shuffle<Order<L, 4, ToFields>>(from.angle, from.angle)};
-}
-
-template <bool ToFields, class V>
-ROTLOSS_INLINE Box<V> transpose(const Box<V>& from) {
-  constexpr std::make_integer_sequence<int, 5> five;
-  return ToFields ? order<true>(blend<true>(from, five)) : blend<false>(order<false>(from), five);
-}
+template <int N>
+constexpr std::make_integer_sequence<int, N> kUpTo{};
 
 }  // namespace rotloss::ROTLOSS_ISA

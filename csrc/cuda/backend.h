@@ -1,32 +1,27 @@
-// The CUDA back end. Work is queued on the given stream of the current device; nothing here allocates or waits, so all
-// of it can be captured in a CUDA graph. A failed launch throws std::runtime_error.
+// The CUDA back end. Work is queued on the given stream of the current device. Nothing here allocates, and only NMS
+// waits, so the rest can be captured in a CUDA graph. No sum uses atomics, so results are repeatable. A failed call
+// throws std::runtime_error.
 #pragma once
 
 #include <string>
 
-#include "jobs.h"
+#include "engine/jobs.h"
 
 namespace rotloss::cuda {
 
-// Why the kernels cannot run on the current device; empty if they can.
-std::string problem();
+// Why the kernels can never run on the current device: "driver", "architecture", or empty if they can.
+std::string obstacle();
 
-// A reducing loss needs this many numbers of workspace.
-constexpr int kLossWorkspace = 2048;
+// Bytes that NMS needs.
+Index nms_workspace(int formula, bool is_double, Index rows);
 
-// NMS settles this many boxes at a time, and needs a bit for each pair of them.
-constexpr int kNmsBlock = 1024;
-constexpr int kNmsWorkspaceWords = kNmsBlock * kNmsBlock / 32;
-
-template <class T>
-void run(const LossJob<T>& job, T* workspace, void* stream);
-template <class T>
-void run(const PolarJob<T>& job, void* stream);
-template <class T>
-void run(const PairwiseJob<T>& job, void* stream);
-
-// The boxes come best score first. Clears alive[i] for each box that goes; a box that comes cleared removes no other.
-template <class T>
-void run(const NmsJob<T>& job, bool* alive, std::uint32_t* workspace, void* stream);
+// A job may bring any workspace, or none. It uses fewer blocks for its sums if that is small.
+struct Backend {
+  static void rows(const Job&, Place stream);
+  static void pairs(const Job&, Place stream);
+  static void scale(const Job&, Place stream);  // multiplies grad_pred by upstream, in place
+  static void polar(const PolarJob&, Place stream);
+  static Index nms(const NmsJob&, Place stream);  // returns how many rows stay
+};
 
 }  // namespace rotloss::cuda

@@ -1,4 +1,4 @@
-// What every CUDA kernel here needs: a checked launch and a sum over the block.
+// What every CUDA kernel here needs: a checked launch, and sums in a fixed order.
 #pragma once
 
 #include <cuda_runtime.h>
@@ -7,7 +7,7 @@
 #include <stdexcept>
 
 #include "cuda/backend.h"
-#include "geometry/pair.h"
+#include "engine/registry.h"
 
 namespace rotloss::cuda {
 
@@ -18,15 +18,28 @@ constexpr unsigned kWholeWarp = 0xFFFFFFFF;
 
 __host__ __device__ inline Index pieces(Index count, Index size) { return (count + size - 1) / size; }
 
+inline void check(cudaError_t error) {
+  if (error == cudaSuccess) return;
+  cudaGetLastError();  // so that it is reported once
+  throw std::runtime_error(std::string("a rotloss CUDA kernel failed: ") + cudaGetErrorString(error));
+}
+
 // Kernels stride over their work by the grid's size, so a capped grid serves any amount of it.
 template <class... Parameters, class... Arguments>
-void launch(void (*kernel)(Parameters...), Index blocks, int threads, void* stream, Arguments... arguments) {
+void launch(void (*kernel)(Parameters...), Index blocks, int threads, Place stream, Arguments... arguments) {
   if (blocks == 0) return;
-  const auto grid = static_cast<unsigned>(std::min<Index>(blocks, 1 << 20));
-  kernel<<<grid, threads, 0, static_cast<cudaStream_t>(stream)>>>(arguments...);
-  if (const cudaError_t error = cudaGetLastError(); error != cudaSuccess) {
-    throw std::runtime_error(std::string("a rotloss CUDA kernel failed to launch: ") + cudaGetErrorString(error));
-  }
+  cudaLaunchConfig_t config = {};
+  config.gridDim.x = static_cast<unsigned>(std::min<Index>(blocks, 1 << 20));
+  config.blockDim.x = threads;
+  config.gridDim.y = config.gridDim.z = config.blockDim.y = config.blockDim.z = 1;
+  config.stream = reinterpret_cast<cudaStream_t>(stream);
+  check(cudaLaunchKernelEx(&config, kernel, arguments...));
+}
+
+// Calls visit(Tag<Formula>(), T()) for the job's formula and type.
+template <class AnyJob, class Visitor>
+void dispatch(const AnyJob& job, Visitor visit) {
+  with_formula(job.formula, [&](auto tag) { job.is_double ? visit(tag, double()) : visit(tag, float()); });
 }
 
 // Enough whole warps for `work` items, up to kThreads.
@@ -34,7 +47,7 @@ inline int threads_for(Index work) {
   return kWarp * static_cast<int>(std::clamp<Index>(pieces(work, kWarp), 1, kThreads / kWarp));
 }
 
-// The sum over the block, in a fixed order; valid in thread 0. Every thread of the block must call it.
+// The sum over the block; valid in thread 0. Every thread of the block must call it.
 template <class T>
 __device__ T block_sum(T x) {
   __shared__ T warps[kThreads / kWarp];
@@ -48,18 +61,22 @@ __device__ T block_sum(T x) {
   return x;
 }
 
+// Ends a reducing kernel. A grid of one block writes the result; with more, `total` must follow.
 template <class T>
-ROTLOSS_INLINE Box<Real<T>> read_box(const T* from) {
-  return {from[0], from[1], from[2], from[3], from[4]};
+__device__ void leave_sum(const Job& job, T sum, T scale) {
+  sum = block_sum(sum);
+  if (threadIdx.x != 0) return;
+  if (gridDim.x == 1) *static_cast<T*>(job.value.data) = sum * scale;
+  if (gridDim.x > 1) static_cast<T*>(job.workspace.data)[blockIdx.x] = sum;
 }
 
-template <class T>
-ROTLOSS_INLINE void write_box(T* to, const Box<Real<T>>& box) {
-  to[0] = box.x.raw;
-  to[1] = box.y.raw;
-  to[2] = box.w.raw;
-  to[3] = box.h.raw;
-  to[4] = box.angle.raw;
+// The most blocks that a job's kernel may have.
+inline Index block_limit(const Job& job) {
+  return job.reduce ? std::clamp<Index>(job.workspace.size, 1, 4096) : Index{1} << 20;
 }
+
+// out[batch][i] = scale * the sum of parts[batch][..][i], for i below `size`. In sums.cu.
+template <class T>
+void total(const T* parts, Index batches, Index count, Index size, T scale, T* out, Place stream);
 
 }  // namespace rotloss::cuda

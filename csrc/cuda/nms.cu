@@ -1,94 +1,244 @@
-// Greedy NMS in rounds of kNmsBlock boxes, so that the workspace has a fixed size. A round marks who would remove whom
-// among its own boxes, settles them in order, and then lets the survivors remove later boxes.
-#include "cuda/launch.cuh"
-#include "geometry/prepared.h"
+// Greedy NMS in rounds of kRound boxes, so that memory stays linear. A round marks who would remove whom among its
+// own boxes, settles them, and lets the survivors remove later boxes. A box's rank is its place in order of score.
+#include "cuda/memory.cuh"
+#include "geometry/bounds.h"
 
 namespace rotloss::cuda {
 namespace {
 
-constexpr int kWords = kNmsBlock / kWarp;
-static_assert(kWords == kWarp, "settle_kernel gives one word to each thread of a warp");
+using Word = unsigned;  // a bit for each of 32 boxes
 
-template <class T>
-struct Candidate {
-  Prepared<Real<T>> box;
-  Index label;
+constexpr int kRound = 4096, kWords = kRound / kWarp, kParts = kWords / kWarp;
+constexpr int kSettlers = 1024;
+constexpr int kSweepWords = 4;  // of survivors, that a thread takes on
+
+template <class Formula, class T>
+struct State {
+  using Prepared = PreparedOf<typename Formula::Shape, Real<T>>;
+
+  OptionsOf<Formula, T> options;
+  T threshold;
+  Index rows;
+  // By rank.
+  Bounds<Real<T>>* bounds;
+  Prepared* boxes;
+  Index* labels;  // null for one class
+  Word* alive;
+  // By place in the round. Bit i of marks[w * places + j] says that box 32 w + i would remove the later box j. Nearly
+  // all such words are 0, and are never written: bit w of marked[kParts * j ...] tells the others.
+  int places;
+  Word *marks, *marked;
+  // The round's survivors.
+  Bounds<Real<T>>* survivor_bounds;
+  int* survivors;  // their places
+  Index* counts;   // of those, and of all survivors so far
+
+  // Shares out the workspace, and returns its size.
+  Index lay_out(const NmsJob& job) {
+    rows = job.rows;
+    places = static_cast<int>(std::min<Index>(pieces(rows, kWarp) * kWarp, kRound));
+    Index used = 0;
+    const auto take = [&](auto*& array, Index count) {
+      array = reinterpret_cast<std::remove_reference_t<decltype(array)>>(reinterpret_cast<Place>(job.workspace) + used);
+      used += pieces(count * sizeof *array, 16) * 16;
+    };
+    take(bounds, pieces(rows, kWarp) * kWarp), take(boxes, rows), take(labels, rows), take(alive, pieces(rows, kWarp));
+    take(marks, places / kWarp * places), take(marked, kParts * places);
+    take(survivor_bounds, places), take(survivors, places), take(counts, 2);
+    if (!job.labels) labels = nullptr;
+    return used;
+  }
 };
 
-template <class T>
-ROTLOSS_INLINE Candidate<T> candidate(const NmsJob<T>& job, Index row) {
-  return {prepare(read_box(job.boxes + 5 * row)), job.labels ? job.labels[row] : 0};
-}
-
-template <class T>
-ROTLOSS_INLINE bool removes(const Candidate<T>& kept, const Candidate<T>& other, T threshold) {
-  return kept.label == other.label && may_meet(kept.box, other.box) &&
-         suppresses(kept.box, other.box, Real<T>(threshold));
-}
-
-// Block i writes row i of the marks: bit j says that box first + i would remove the later box first + j.
-template <class T>
-__global__ void __launch_bounds__(kThreads)
-    mark_kernel(const NmsJob<T> job, Index first, int count, const bool* alive, std::uint32_t* marks) {
-  const int i = blockIdx.x;
-  const auto kept = candidate(job, first + i);
-  for (int j = threadIdx.x; j < kNmsBlock; j += kThreads) {
-    const bool hit = j > i && j < count && alive[first + i] && alive[first + j] &&
-                     removes(kept, candidate(job, first + j), job.threshold);
-    const std::uint32_t word = __ballot_sync(kWholeWarp, hit);
-    if (j % kWarp == 0) marks[i * kWords + j / kWarp] = word;
+template <class Formula, class T>
+__global__ void __launch_bounds__(kThreads) prepare_kernel(const NmsJob job, const State<Formula, T> s) {
+  using Shape = typename Formula::Shape;
+  const Index padded = pieces(s.rows, kWarp) * kWarp;
+  for (Index rank = Index{blockIdx.x} * kThreads + threadIdx.x; rank < padded; rank += Index{gridDim.x} * kThreads) {
+    const Index row = job.order[rank < s.rows ? rank : 0];
+    const auto box = Shape::prepare(read_box<Shape::kWidth>(static_cast<const T*>(job.boxes) + Shape::kWidth * row));
+    const T score = static_cast<const T*>(job.scores)[row];
+    const Word alive = __ballot_sync(kWholeWarp, rank < s.rows && box.x == box.x && score == score);
+    s.bounds[rank] = bounds_of(box);
+    if (rank < s.rows) s.boxes[rank] = box;
+    if (rank < s.rows && s.labels) s.labels[rank] = job.labels[row];
+    if (rank % kWarp == 0) s.alive[rank / kWarp] = alive;
+    for (int part = 0; part < kParts && rank < s.places; ++part) s.marked[kParts * rank + part] = 0;
+    if (rank < 2) s.counts[rank] = 0;
   }
 }
 
-// One warp walks the marks in order. Thread w holds word w of the removed set.
-__global__ void settle_kernel(const std::uint32_t* marks, int count, bool* alive) {
-  const int me = threadIdx.x;
-  std::uint32_t removed = 0;
-#pragma unroll 8
-  for (int i = 0; i < count; ++i) {
-    const std::uint32_t row = marks[i * kWords + me];
-    if (!(__shfl_sync(kWholeWarp, removed, i / kWarp) >> (i % kWarp) & 1)) removed |= row;
+// Which of 32 boxes, with these bounds and the ranks rank_of(i), would remove the box `rank`? Only those of `among`
+// count. They are sifted first, so that a warp's few hits are evaluated side by side.
+template <bool FirstOnly, class Formula, class T, class RankOf>
+ROTLOSS_INLINE Word removers(const State<Formula, T>& s, Index rank, const Bounds<Real<T>>* bounds, Word among,
+                             RankOf rank_of) {
+  const auto own = s.bounds[rank];
+  Word near = 0, found = 0;
+  ROTLOSS_UNROLL
+  for (int i = 0; i < kWarp; ++i) near |= may_meet(own, bounds[i]) ? 1u << i : 0;
+  near &= among;
+  for (Word left = s.labels ? near : 0; left; left &= left - 1) {
+    if (s.labels[rank_of(__ffs(left) - 1)] != s.labels[rank]) near ^= left & (0 - left);
   }
-  for (int bit = 0; bit < kWarp; ++bit) {
-    if (removed >> bit & 1) alive[me * kWarp + bit] = false;
-  }
-}
-
-// A thread to each box after the full round that starts at `first`.
-template <class T>
-__global__ void __launch_bounds__(kThreads) sweep_kernel(const NmsJob<T> job, Index first, bool* alive) {
-  __shared__ Candidate<T> survivors[kThreads];
-  __shared__ int count;
-  for (Index base = first + kNmsBlock + Index{blockIdx.x} * kThreads; base < job.rows;
-       base += Index{gridDim.x} * kThreads) {
-    const Index row = base + threadIdx.x;
-    bool stays = row < job.rows && alive[row];
-    const auto mine = candidate(job, row < job.rows ? row : first);
-    for (Index source = first + threadIdx.x; source < first + kNmsBlock; source += kThreads) {
-      if (threadIdx.x == 0) count = 0;
-      __syncthreads();
-      if (alive[source]) survivors[atomicAdd(&count, 1)] = candidate(job, source);  // in any order
-      __syncthreads();
-      for (int k = 0; k < count && stays; ++k) stays = !removes(survivors[k], mine, job.threshold);
-      __syncthreads();
+  for (; near && !(FirstOnly && found); near &= near - 1) {
+    if (suppresses<Formula>(s.boxes[rank_of(__ffs(near) - 1)], s.boxes[rank], s.options, Real<T>(s.threshold))) {
+      found |= near & (0 - near);
     }
-    if (row < job.rows) alive[row] = stays;
   }
+  return found;
+}
+
+// A thread to each box of the round and each word of better boxes.
+template <class Formula, class T>
+__global__ void __launch_bounds__(kThreads) mark_kernel(const State<Formula, T> s, Index first, int words) {
+  const int across = static_cast<int>(pieces(words * kWarp, kThreads));
+  for (int task = blockIdx.x; task < words * across; task += gridDim.x) {
+    const int w = task / across, j = task % across * kThreads + threadIdx.x;
+    if (j <= w * kWarp || j >= words * kWarp) continue;
+    const Word* alive = s.alive + first / kWarp;
+    const Word among = alive[w] & (j / kWarp == w ? (1u << j % kWarp) - 1 : ~0u);
+    if (!among || !(alive[j / kWarp] >> j % kWarp & 1)) continue;
+    const Index base = first + w * kWarp;
+    if (const Word found = removers<false>(s, first + j, s.bounds + base, among, [&](int i) { return base + i; })) {
+      s.marks[w * s.places + j] = found;
+      atomicOr(&s.marked[kParts * j + w / kWarp], 1u << w % kWarp);
+    }
+  }
+}
+
+// One block, a thread to a box. A box goes once a box that marks it stays, and stays once all that mark it have gone.
+// So the steps are as many as the longest chain of marks, and each settles at least one more warp.
+template <class Formula, class T>
+__global__ void __launch_bounds__(kSettlers)
+    settle_kernel(const State<Formula, T> s, Index first, int words, const Index* order, Index* keep) {
+  __shared__ Word kept[kWords], open[kWords];
+  const int lane = threadIdx.x % kWarp, warp = threadIdx.x / kWarp, warps = blockDim.x / kWarp;
+  const Index earlier = s.counts[1];
+  int survivors = 0;
+  for (int start = 0; start < words; start += warps) {
+    const int word = start + warp, j = word * kWarp + lane;
+    const bool present = word < words;
+    Word my_open = present ? s.alive[first / kWarp + word] : 0, my_kept = 0;
+    Word parts[kParts];
+    ROTLOSS_UNROLL
+    for (int p = 0; p < kParts; ++p) parts[p] = present ? s.marked[kParts * j + p] : 0;
+    const Index row = my_open >> lane & 1 ? order[first + j] : 0;
+    const auto bounds = s.bounds[present ? first + j : 0];
+    // Marks from the box's own warp are settled by votes, and the others through shared memory.
+    Word neighbours = 0;
+    ROTLOSS_UNROLL
+    for (int p = 0; p < kParts; ++p) {
+      if (parts[p]) s.marked[kParts * j + p] = 0;  // for the next round
+      if (p == word / kWarp && parts[p] >> word % kWarp & 1) {
+        neighbours = s.marks[word * s.places + j];
+        parts[p] ^= 1u << word % kWarp;
+      }
+    }
+    if (present && lane == 0) kept[word] = 0, open[word] = my_open;
+
+    while (__syncthreads_or(my_open != 0)) {
+      bool goes = false, waits = false;
+      ROTLOSS_UNROLL
+      for (int p = 0; p < kParts; ++p) {
+        while (parts[p] && !goes && !waits && my_open >> lane & 1) {
+          const int w = p * kWarp + __ffs(parts[p]) - 1;
+          const Word marks = s.marks[w * s.places + j];
+          goes = marks & kept[w], waits = marks & open[w];
+          if (!waits) parts[p] &= parts[p] - 1;
+        }
+      }
+      for (Word settled = my_open; settled; my_open &= ~settled) {
+        const bool undecided = my_open >> lane & 1;
+        goes = goes || neighbours & my_kept;
+        const Word staying = __ballot_sync(kWholeWarp, undecided && !goes && !waits && !(neighbours & my_open));
+        settled = staying | __ballot_sync(kWholeWarp, undecided && goes);
+        my_kept |= staying;
+      }
+      __syncthreads();
+      if (present && lane == 0) kept[word] = my_kept, open[word] = my_open;
+    }
+
+    // Lane w counts warp w's survivors; then a running sum over the lanes.
+    int before = lane < warps && start + lane < words ? __popc(kept[start + lane]) : 0;
+    for (int step = 1; step < kWarp; step *= 2) {
+      const int more = __shfl_sync(kWholeWarp, before, lane - step);
+      if (lane >= step) before += more;
+    }
+    const int place = survivors + __shfl_sync(kWholeWarp, before, warp) - __popc(my_kept >> lane);
+    survivors += __shfl_sync(kWholeWarp, before, kWarp - 1);
+    if (my_kept >> lane & 1) keep[earlier + place] = row, s.survivors[place] = j, s.survivor_bounds[place] = bounds;
+  }
+  // The sweep reads whole words of bounds.
+  if (warp == 0 && survivors % kWarp && lane >= survivors % kWarp)
+    s.survivor_bounds[survivors / kWarp * kWarp + lane] = {};
+  if (threadIdx.x == 0) s.counts[0] = survivors, s.counts[1] = earlier + survivors;
+}
+
+// A thread to each box after the full round that starts at `first`, and each kSweepWords words of its survivors.
+template <class Formula, class T>
+__global__ void __launch_bounds__(kThreads) sweep_kernel(const State<Formula, T> s, Index first) {
+  const int survivors = static_cast<int>(s.counts[0]), lane = threadIdx.x % kWarp;
+  const Index across = pieces(s.rows - first - kRound, kThreads);
+  for (Index task = blockIdx.x; task < across * pieces(survivors, kSweepWords * kWarp); task += gridDim.x) {
+    const Index rank = first + kRound + task % across * kThreads + threadIdx.x;
+    if (rank - lane >= s.rows) continue;
+    // Other blocks clear these bits meanwhile, which only saves work.
+    Word* const word = s.alive + rank / kWarp;
+    const bool alive = __shfl_sync(kWholeWarp, lane == 0 ? atomicOr(word, 0u) : 0, 0) >> lane & 1;
+    const int begin = static_cast<int>(task / across) * kSweepWords * kWarp;
+    bool goes = false;
+    for (int k = begin; k < begin + kSweepWords * kWarp && k < survivors && alive && !goes; k += kWarp) {
+      const Word among = survivors - k < kWarp ? (1u << (survivors - k)) - 1 : ~0u;
+      goes = removers<true>(s, rank, s.survivor_bounds + k, among, [&](int i) { return first + s.survivors[k + i]; });
+    }
+    if (const Word gone = __ballot_sync(kWholeWarp, goes); gone && lane == 0) atomicAnd(word, ~gone);
+  }
+}
+
+template <class Formula, class T>
+Index suppress(const NmsJob& job, Place stream) {
+  State<Formula, T> s = {unpack<Formula, T>(job.options), static_cast<T>(job.threshold)};
+  s.lay_out(job);
+  const auto queue = reinterpret_cast<cudaStream_t>(stream);
+  launch(prepare_kernel<Formula, T>, pieces(job.rows, kThreads), kThreads, stream, job, s);
+  for (Index first = 0; first < job.rows; first += kRound) {
+    const int words = static_cast<int>(pieces(std::min<Index>(kRound, job.rows - first), kWarp));
+    const Index later = std::max<Index>(job.rows - first - kRound, 0);
+    launch(mark_kernel<Formula, T>, words * pieces(words * kWarp, kThreads), kThreads, stream, s, first, words);
+    launch(settle_kernel<Formula, T>, 1, std::min(words * kWarp, +kSettlers), stream, s, first, words, job.order,
+           job.keep);
+    launch(sweep_kernel<Formula, T>, pieces(later, kThreads) * (kWords / kSweepWords), kThreads, stream, s, first);
+    if (later && first / kRound % 16 == 15) {
+      check(cudaStreamSynchronize(queue));
+      if (user_interrupted()) throw Interrupted();
+    }
+  }
+  Index count;
+  check(cudaMemcpyAsync(&count, s.counts + 1, sizeof count, cudaMemcpyDeviceToHost, queue));
+  check(cudaStreamSynchronize(queue));
+  return count;
 }
 
 }  // namespace
 
-template <class T>
-void run(const NmsJob<T>& job, bool* alive, std::uint32_t* workspace, void* stream) {
-  for (Index first = 0; first < job.rows; first += kNmsBlock) {
-    const auto count = static_cast<int>(std::min<Index>(kNmsBlock, job.rows - first));
-    launch(mark_kernel<T>, count, kThreads, stream, job, first, count, alive, workspace);
-    launch(settle_kernel, 1, kWarp, stream, workspace, count, alive + first);
-    launch(sweep_kernel<T>, pieces(job.rows - first - count, kThreads), kThreads, stream, job, first, alive);
-  }
+Index nms_workspace(int formula, bool is_double, Index rows) {
+  NmsJob job = {formula, {}, is_double, rows};
+  Index bytes = 0;
+  dispatch(job, [&](auto tag, auto zero) {
+    using Formula = typename decltype(tag)::Type;
+    if constexpr (Formula::kSuppresses) bytes = State<Formula, decltype(zero)>().lay_out(job);
+  });
+  return bytes;
 }
 
-template void run(const NmsJob<float>&, bool*, std::uint32_t*, void*);
-template void run(const NmsJob<double>&, bool*, std::uint32_t*, void*);
+Index Backend::nms(const NmsJob& job, Place stream) {
+  Index count = 0;
+  dispatch(job, [&](auto tag, auto zero) {
+    using Formula = typename decltype(tag)::Type;
+    if constexpr (Formula::kSuppresses) count = job.rows ? suppress<Formula, decltype(zero)>(job, stream) : 0;
+  });
+  return count;
+}
 
 }  // namespace rotloss::cuda

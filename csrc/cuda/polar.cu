@@ -1,40 +1,54 @@
 // The polar discretizer: a block to a box, and a thread to every blockDim-th direction.
-#include "cuda/launch.cuh"
-#include "geometry/ellipse.h"
+#include "cuda/memory.cuh"
+#include "geometry/polar.h"
 
 namespace rotloss::cuda {
 namespace {
 
 template <class T>
-__global__ void __launch_bounds__(kThreads) polar_kernel(const PolarJob<T> job) {
+__global__ void directions_kernel(T* table, Index n) {
+  for (Index i = Index{blockIdx.x} * kThreads + threadIdx.x; i < n; i += Index{gridDim.x} * kThreads) {
+    const auto theta = polar_direction(i, n);
+    table[i] = static_cast<T>(theta.cos.raw), table[n + i] = static_cast<T>(theta.sin.raw);
+  }
+}
+
+template <class T>
+__global__ void __launch_bounds__(kThreads)
+    polar_kernel(Index rows, Index n, const T* boxes, const T* table, const T* upstream, T* out) {
   using V = Real<T>;
-  const Index n = job.samples;
-  for (Index i = blockIdx.x; i < job.rows; i += gridDim.x) {
-    const auto box = PolarBox<V>::of(read_box(job.boxes + 5 * i));
-    Moments<V> sums;
+  for (Index i = blockIdx.x; i < rows; i += gridDim.x) {
+    const auto box = PolarBox<V>::of(read_box<5>(boxes + 5 * i));
+    PolarSums<V> sums;
     for (Index j = threadIdx.x; j < n; j += blockDim.x) {
-      const Direction<V> theta = {job.directions[j], job.directions[n + j]};
-      if (job.upstream) {
-        box.accumulate(sums, theta, job.upstream[i * n + j]);
+      const Direction<V> theta = {table[j], table[n + j]};
+      if (upstream) {
+        box.accumulate(sums, theta, upstream[i * n + j]);
       } else {
-        job.out[i * n + j] = box.radius(theta).raw;
+        out[i * n + j] = box.radius(theta).raw;
       }
     }
-    if (job.upstream) {
-      sums = {block_sum(sums.along.raw), block_sum(sums.across.raw), block_sum(sums.mixed.raw)};
-      if (threadIdx.x == 0) write_box(job.out + 5 * i, box.gradient(sums));
+    if (!upstream) continue;
+    const auto gradient = box.gradient(sums, [](V part) { return V(block_sum(part.raw)); });
+    ROTLOSS_UNROLL
+    for (int k = 0; k < 5; ++k) {
+      if (threadIdx.x == 0) out[5 * i + k] = gradient[k].raw;
     }
   }
 }
 
-}  // namespace
-
 template <class T>
-void run(const PolarJob<T>& job, void* stream) {
-  launch(polar_kernel<T>, job.rows, threads_for(job.samples / 8), stream, job);
+void launch_polar(const PolarJob& job, Place stream) {
+  T* table = static_cast<T*>(job.directions);
+  launch(directions_kernel<T>, pieces(job.samples, kThreads), kThreads, stream, table, job.samples);
+  launch(polar_kernel<T>, job.rows, threads_for(job.samples / 16), stream, job.rows, job.samples,
+         static_cast<const T*>(job.boxes), table, static_cast<const T*>(job.upstream), static_cast<T*>(job.out));
 }
 
-template void run(const PolarJob<float>&, void*);
-template void run(const PolarJob<double>&, void*);
+}  // namespace
+
+void Backend::polar(const PolarJob& job, Place stream) {
+  job.is_double ? launch_polar<double>(job, stream) : launch_polar<float>(job, stream);
+}
 
 }  // namespace rotloss::cuda

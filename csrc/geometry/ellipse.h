@@ -53,35 +53,4 @@ struct Ellipse {
   ROTLOSS_INLINE V by_angle(const Moments<V>& sums) const { return sums.mixed * (per_r2 / per_r1 - per_r1 / per_r2); }
 };
 
-// The polar discretizer for one box.
-template <class V>
-struct PolarBox {
-  Ellipse<V> ellipse;  // with its longer half side as the unit
-  V unit;              // NaN if the box is not finite
-  V w_slope, h_slope;
-
-  static ROTLOSS_INLINE PolarBox of(const Box<V>& box) {
-    const V longest = max(max(abs(box.w), abs(box.h)), V(kSmallestUnit));
-    const V r1 = abs(box.w) / longest, r2 = abs(box.h) / longest;
-    return {{1 / max(r1, V(kThinnest)), 1 / max(r2, V(kThinnest)), direction(tame_angle(box.angle))},
-            only(r1 + r2 > 0, longest * 0.5) + poison(box),
-            only(r1 > kThinnest, flip(V(0.5), box.w)),
-            only(r2 > kThinnest, flip(V(0.5), box.h))};
-  }
-
-  ROTLOSS_INLINE V radius(Direction<V> theta) const { return unit / sqrt(ellipse.ray(theta).inverse_square_radius()); }
-
-  ROTLOSS_INLINE void accumulate(Moments<V>& sums, Direction<V> theta, V upstream) const {
-    const Ray<V> ray = ellipse.ray(theta);
-    const V q = ray.inverse_square_radius();
-    sums.add(upstream / (q * sqrt(q)), ray);
-  }
-
-  ROTLOSS_INLINE Box<V> gradient(const Moments<V>& sums) const {
-    const V zero = unit * 0;
-    return {zero, zero, ellipse.by_r1(sums) * w_slope + zero, ellipse.by_r2(sums) * h_slope + zero,
-            ellipse.by_angle(sums) * unit};
-  }
-};
-
 }  // namespace rotloss::ROTLOSS_ISA

@@ -15,7 +15,7 @@ ROTLOSS_INLINE V share(V a, V b) {
 // target 1, ... At each normal, the box that reaches further is on the hull. Its own edge there is a hull edge, and a
 // bridge joins two corners wherever the lead changes from one normal to the next. The shoelace formula adds them up.
 template <class V, unsigned Wrt>
-ROTLOSS_INLINE auto hull_area(const Pair<V, Wrt>& q) {
+ROTLOSS_INLINE auto hull_size(const Pair<V, Wrt>& q) {
   // A half turn and a mirror image bring the angle into that range.
   const V c_sign = flip(V(1), q.c.value), s_sign = flip(V(1), q.s.value), mirror = c_sign * s_sign;
   const auto c = q.c * c_sign, s = q.s * s_sign;
@@ -55,22 +55,34 @@ ROTLOSS_INLINE auto hull_area(const Pair<V, Wrt>& q) {
   return edges + (q.t1 * by_t1 - q.t2 * by_t2) * 0.5;
 }
 
+// For cuboids: a squared distance counts `level` times, plus a squared height that depends on which boxes it joins.
+// squared_diameter replaces each of those three heights by its share of the result.
+template <class V>
+struct Rises {
+  V level, pred, target, between;
+};
+
 // The squared largest distance between any two of the eight corners. Tied distances share the gradient.
-template <class V, unsigned Wrt>
-ROTLOSS_INLINE auto squared_diameter(const Pair<V, Wrt>& q) {
+template <bool Rising = false, class V, unsigned Wrt>
+ROTLOSS_INLINE auto squared_diameter(const Pair<V, Wrt>& q, Rises<V>* rises = nullptr) {
   const V c = q.c.value, s = q.s.value, p1 = q.p1.value, p2 = q.p2.value, t1 = q.t1.value, t2 = q.t2.value;
   // The prediction's corners are its centre plus and minus (x1, y1) and (x2, y2).
   const V x1 = p1 * c - p2 * s, y1 = p1 * s + p2 * c, x2 = p1 * c + p2 * s, y2 = p1 * s - p2 * c;
   const V xs[4] = {q.x.value + x1, q.x.value - x1, q.x.value + x2, q.x.value - x2};
   const V ys[4] = {q.y.value + y1, q.y.value - y1, q.y.value + y2, q.y.value - y2};
   // The candidates: from each of those corners to the target's farthest one, and the two diagonals.
-  const V pred_diagonal = fma(p1, p1, p2 * p2) * 4, target_diagonal = fma(t1, t1, t2 * t2) * 4;
+  V pred_diagonal = fma(p1, p1, p2 * p2) * 4, target_diagonal = fma(t1, t1, t2 * t2) * 4;
+  if constexpr (Rising) {
+    pred_diagonal = fma(pred_diagonal, rises->level, rises->pred);
+    target_diagonal = fma(target_diagonal, rises->level, rises->target);
+  }
   V far_x[4], far_y[4], distance[4], largest = max(pred_diagonal, target_diagonal);
   ROTLOSS_UNROLL
   for (int i = 0; i < 4; ++i) {
     far_x[i] = abs(xs[i]) + t1;
     far_y[i] = abs(ys[i]) + t2;
     distance[i] = fma(far_x[i], far_x[i], far_y[i] * far_y[i]);
+    if constexpr (Rising) distance[i] = fma(distance[i], rises->level, rises->between);
     largest = max(largest, distance[i]);
   }
 
@@ -91,7 +103,17 @@ ROTLOSS_INLINE auto squared_diameter(const Pair<V, Wrt>& q) {
                           fma(gy1, x1, -gx1 * y1) + fma(gy2, x2, -gx2 * y2), q.turn,
                           fma(gx1 + gx2, c, fma(gy1 + gy2, s, is_pred * p1)), q.p1,
                           fma(gy1 - gy2, c, fma(gx2 - gx1, s, is_pred * p2)), q.p2, by_t1, q.t1, by_t2, q.t2);
-  return chain(largest, 2 / ties, half);
+  const V each = 1 / ties;
+  if constexpr (Rising) {
+    rises->pred = is_pred * 0.25 * each, rises->target = is_target * 0.25 * each;
+    rises->between = 1 - (rises->pred + rises->target);
+  }
+  return chain(largest, each + each, half);
+}
+
+template <class V, unsigned Wrt>
+ROTLOSS_INLINE auto squared_relative_distance(const Pair<V, Wrt>& q) {
+  return ratio_or_zero(square(q.dx) + square(q.dy), squared_diameter(q));
 }
 
 }  // namespace rotloss::ROTLOSS_ISA

@@ -81,7 +81,7 @@ ROTLOSS_INLINE Clip<V> clip(V x, V y, V c, V s, V a1, V a2, V b1, V b2) {
 }
 
 template <class V, unsigned Wrt>
-ROTLOSS_INLINE auto intersection_area(const Pair<V, Wrt>& q) {
+ROTLOSS_INLINE auto intersection_size(const Pair<V, Wrt>& q) {
   const V c = q.c.value, s = q.s.value, p1 = q.p1.value, p2 = q.p2.value, t1 = q.t1.value, t2 = q.t2.value;
   const auto pred = clip<Wrt != 0>(q.x.value, q.y.value, c, s, p1, p2, t1, t2);
   // The target's sides move the target's edges, so their derivatives come from clipping the other way round.
@@ -99,17 +99,23 @@ ROTLOSS_INLINE auto intersection_area(const Pair<V, Wrt>& q) {
   return chain(area, only(area > 0, V(1)), shared);
 }
 
-template <class V, unsigned Wrt, class Shared>
-ROTLOSS_INLINE auto union_area(const Pair<V, Wrt>& q, const Shared& shared) {
-  return (q.p1 * q.p2 + q.t1 * q.t2) * 4 - shared;
+template <class V, unsigned Wrt>
+ROTLOSS_INLINE auto pred_size(const Pair<V, Wrt>& q) {
+  return q.p1 * q.p2 * 4;
 }
 
-// IoU, or the shared part of the prediction's own area.
 template <class V, unsigned Wrt>
-ROTLOSS_INLINE auto overlap(const Pair<V, Wrt>& q, bool over_pred) {
-  const auto shared = intersection_area(q);
-  auto whole = union_area(q, shared);
-  if (over_pred) whole = chain(q.p1.value * q.p2.value * 4, 4, q.p1 * q.p2, 0, whole);
+ROTLOSS_INLINE auto target_size(const Pair<V, Wrt>& q) {
+  return q.t1 * q.t2 * 4;
+}
+
+// IoU, or the shared part of the prediction's own size.
+template <class Q>
+ROTLOSS_INLINE auto overlap(const Q& q, bool over_pred) {
+  const auto shared = intersection_size(q);
+  const auto own = pred_size(q);
+  auto whole = (own + target_size(q)) - shared;
+  if (over_pred) whole = chain(own.value, 1, own, 0, whole);
   return ratio_or_zero(shared, whole);
 }
 

@@ -2,33 +2,38 @@
 // side. That keeps float32 accurate for thin boxes and map coordinates, and leaves no absolute epsilon.
 #pragma once
 
-#include "math/dual.h"
+#include "engine/row.h"
 
 namespace rotloss::ROTLOSS_ISA {
 
 // The variables of a pair: centre difference, angle difference, half sides, and the target's own angle.
 enum : unsigned { kDx = 1, kDy = 2, kTurn = 4, kP1 = 8, kP2 = 16, kT1 = 32, kT2 = 64, kHeading = 128 };
 
-// Which variables to differentiate by.
-constexpr unsigned kNoGrad = 0;
-constexpr unsigned kGradPred = kDx | kDy | kTurn | kP1 | kP2;
-constexpr unsigned kGradTarget = kDx | kDy | kTurn | kT1 | kT2 | kHeading;
-constexpr unsigned kGradBoth = kGradPred | kGradTarget;
+// Those that the gradient by each box needs.
+template <unsigned Wrt>
+constexpr unsigned kVariables = (Wrt & kGradPred ? kDx | kDy | kTurn | kP1 | kP2 : 0) |
+                                (Wrt & kGradTarget ? kDx | kDy | kTurn | kT1 | kT2 | kHeading : 0);
 
 // An ellipse or a Gaussian needs a width. Its half sides count as at least these shares of the longest half side and
 // of the distance between the centres, and at least kSmallestUnit, which keeps every formula within float32's range.
 constexpr double kThinnest = 1e-7, kThinnestOfDistance = 1e-9, kSmallestUnit = 1e-20;
 
 template <class V>
-struct Box {
+struct Rectangle {
   V x, y, w, h, angle;
+  Direction<V> axis;
 };
 
-// 0 for a finite box, and NaN otherwise.
+// The direction of a's angle less b's. Products of the axes would round away a small difference, on which thin boxes
+// depend, so that comes from a series; parallel boxes get exactly (1, 0).
 template <class V>
-ROTLOSS_INLINE V poison(const Box<V>& box) {
-  const V zero = 0;
-  return fma(box.x, zero, fma(box.y, zero, fma(box.w, zero, fma(box.h, zero, box.angle * zero))));
+ROTLOSS_INLINE Direction<V> direction_between(const Rectangle<V>& a, const Rectangle<V>& b) {
+  const V turn = a.angle - b.angle, z = turn * turn;
+  const auto small = z < (V::kSingle ? V(0x1p-6) : V(0x1p-16));
+  const V cos = fma(z, fma(z, V(1.0 / 24), V(-0.5)), V(1)),
+          sin = fma(z * turn, fma(z, V(1.0 / 120), V(-1.0 / 6)), turn);
+  return {select(small, cos, fma(a.axis.cos, b.axis.cos, a.axis.sin * b.axis.sin)),
+          select(small, sin, fma(a.axis.sin, b.axis.cos, -(a.axis.cos * b.axis.sin)))};
 }
 
 template <class V, unsigned Wrt>
@@ -52,8 +57,8 @@ struct Pair {
   Number<kDx | kDy | kHeading> x, y;                   // the same along the target's axes
   Number<kDx | kDy | kHeading | kTurn> along, across;  // and along the prediction's
 
-  // Reads centres and sides from the boxes, and angles from the two directions.
-  ROTLOSS_INLINE Pair(const Box<V>& pred, const Box<V>& target, Direction<V> between, Direction<V> axis, bool widen) {
+  ROTLOSS_INLINE Pair(const Rectangle<V>& pred, const Rectangle<V>& target, bool widen) {
+    const Direction<V> between = direction_between(pred, target), axis = target.axis;
     const V x_gap = pred.x - target.x, y_gap = pred.y - target.y;
     const V sides[4] = {abs(pred.w), abs(pred.h), abs(target.w), abs(target.h)};
     const V longest = max(max(sides[0], sides[1]), max(sides[2], sides[3])) * 0.5;
@@ -83,7 +88,7 @@ struct Pair {
     target_axis = axis;
     dx = variable<kDx & Wrt>(x_gap * inverse_);
     dy = variable<kDy & Wrt>(y_gap * inverse_);
-    const V u = axis.cos * dx.value + axis.sin * dy.value, v = axis.cos * dy.value - axis.sin * dx.value;
+    const V u = fma(axis.cos, dx.value, axis.sin * dy.value), v = fma(axis.cos, dy.value, -(axis.sin * dx.value));
     x = chain(u, axis.cos, dx, axis.sin, dy, v, heading);
     y = chain(v, -axis.sin, dx, axis.cos, dy, -u, heading);
     along = c * x + s * y;
@@ -92,13 +97,13 @@ struct Pair {
 
   // The gradient of f with respect to the five numbers of each box.
   template <unsigned Of>
-  ROTLOSS_INLINE Box<V> grad_pred(const Dual<V, Of>& f) const {
+  ROTLOSS_INLINE Numbers<V, 5> grad_pred(const Dual<V, Of>& f) const {
     return {f.template partial<kDx>() * inverse_, f.template partial<kDy>() * inverse_,
             f.template partial<kP1>() * side_slopes_[0], f.template partial<kP2>() * side_slopes_[1],
             f.template partial<kTurn>()};
   }
   template <unsigned Of>
-  ROTLOSS_INLINE Box<V> grad_target(const Dual<V, Of>& f) const {
+  ROTLOSS_INLINE Numbers<V, 5> grad_target(const Dual<V, Of>& f) const {
     return {-(f.template partial<kDx>() * inverse_), -(f.template partial<kDy>() * inverse_),
             f.template partial<kT1>() * side_slopes_[2], f.template partial<kT2>() * side_slopes_[3],
             f.template partial<kHeading>() - f.template partial<kTurn>()};

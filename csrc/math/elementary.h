@@ -27,7 +27,11 @@ struct ExpTerm {  // (exp x - 1) / x in x
   static constexpr double value = 1 / kFactorial<K + 1>;
 };
 template <int K>
-struct OddTerm {  // atanh(x) / x in x^2, and atan(x) / x in -x^2
+struct LogTerm {  // 2 (atanh x - x) / x^3 in x^2
+  static constexpr double value = 2.0 / (2 * K + 3);
+};
+template <int K>
+struct AtanTerm {  // atan(x) / x in -x^2
   static constexpr double value = 1.0 / (2 * K + 1);
 };
 
@@ -122,15 +126,15 @@ struct Direction {
   V cos, sin;
 };
 
-// The direction of angle + remainder, for |angle| up to twice kLargeAngle and a remainder below its last place.
+// For |angle| up to twice kLargeAngle.
 template <class V>
-ROTLOSS_INLINE Direction<V> direction(V angle, V remainder = 0) {
+ROTLOSS_INLINE Direction<V> direction(V angle) {
   const V rounded = fma(angle, V(2 / kPi), rounder<V>());
   const V quarters = rounded - rounder<V>();
   // pi/2 in three parts, the first two short enough that their products are exact.
   V x = fma(quarters, V::kSingle ? V(-0x1.922p0) : V(-0x1.921fb544p0), angle);
   x = fma(quarters, V::kSingle ? V(0x1.2aep-18) : V(-0x1.0b4611a6p-34), x);
-  x = x + fma(quarters, V::kSingle ? V(0x1.de973ep-31) : V(-0x1.3198a2e037073p-69), remainder);
+  x = fma(quarters, V::kSingle ? V(0x1.de973ep-31) : V(-0x1.3198a2e037073p-69), x);
   const V z = -(x * x);
   const V s = fma(x * z, series<SinTerm, 4, 8>(z), x), c = fma(z, series<CosTerm, 4, 8>(z), V(1));
   const auto quadrant = rounded.bits();
@@ -140,21 +144,32 @@ ROTLOSS_INLINE Direction<V> direction(V angle, V remainder = 0) {
           flip(select(odd, c, s), V::of(quadrant << (top - 1)))};
 }
 
-// The direction of a - b, without the rounding error of the subtraction.
+// x = 2^e (1 + s) / (1 - s) with a small s, so that ln x = e ln 2 + 2 s + tail.
 template <class V>
-ROTLOSS_INLINE Direction<V> direction_between(V a, V b) {
-  const V difference = a - b, b_used = a - difference;
-  return direction(difference, (a - (difference + b_used)) + (b_used - b));
-}
+struct Logarithm {
+  V e, s, tail;
+
+  ROTLOSS_INLINE Logarithm(V x) {
+    const auto exponent = (x.bits() + (V(1).bits() - V(0.70710678118654752).bits())) >> V::kMantissa;
+    const V m = V::of(x.bits() - ((exponent - V::kBias) << V::kMantissa));  // in [sqrt(1/2), sqrt(2))
+    e = V::of(rounder<V>().bits() + exponent) - (rounder<V>() + V(V::kBias));
+    s = (m - 1) / (m + 1);
+    tail = (s * s * s) * series<LogTerm, 4, 10>(s * s);
+  }
+  ROTLOSS_INLINE V value() const { return fma(e, V(0.69314718055994531), fma(s, V(2), tail)); }
+};
 
 // For positive normal x.
 template <class V>
 ROTLOSS_INLINE V log(V x) {
-  const auto exponent = (x.bits() + (V(1).bits() - V(0.70710678118654752).bits())) >> V::kMantissa;
-  const V m = V::of(x.bits() - ((exponent - V::kBias) << V::kMantissa));  // in [sqrt(1/2), sqrt(2))
-  const V e = V::of(rounder<V>().bits() + exponent) - (rounder<V>() + V(V::kBias));
-  const V s = (m - 1) / (m + 1);
-  return fma(s + s, series<OddTerm, 5, 11>(s * s), e * 0.69314718055994531);
+  return Logarithm<V>(x).value();
+}
+
+// x - 1 - ln x, accurate near 1, where a square root of it would turn noise into a huge gradient.
+template <class V>
+ROTLOSS_INLINE V excess_over_log(V x) {
+  const Logarithm<V> ln(x);
+  return select(ln.e == 0, fma(x - 1, ln.s, -ln.tail), (x - 1) - ln.value());
 }
 
 template <class V>
@@ -186,7 +201,7 @@ ROTLOSS_INLINE V first_quadrant_angle(V y, V x) {
   const V low = min(x, y), high = max(x, y);
   const auto near_diagonal = low >= high * 0.41421356237309505;
   const V t = select(near_diagonal, low - high, low) / max(select(near_diagonal, low + high, high), V(1e-36));
-  const V angle = fma(t, series<OddTerm, 9, 20>(-(t * t)), only(near_diagonal, V(kPi / 4)));
+  const V angle = fma(t, series<AtanTerm, 9, 20>(-(t * t)), only(near_diagonal, V(kPi / 4)));
   return select(y > x, kPi / 2 - angle, angle);
 }
 

@@ -14,10 +14,12 @@
 #define ROTLOSS_TABLE static __constant__ const
 #elif defined(__GNUC__)
 #define ROTLOSS_INLINE inline __attribute__((always_inline))
+#define ROTLOSS_OUTLINE __attribute__((noinline))
 #define ROTLOSS_UNROLL _Pragma("GCC unroll 16")
 #define ROTLOSS_TABLE constexpr
 #else
 #define ROTLOSS_INLINE inline
+#define ROTLOSS_OUTLINE
 #define ROTLOSS_UNROLL
 #define ROTLOSS_TABLE constexpr
 #endif
@@ -46,6 +48,10 @@
 #define ROTLOSS_BYTES 16
 #define ROTLOSS_X86(name) _mm_##name
 #endif
+#endif
+
+#ifndef ROTLOSS_TWINS
+#define ROTLOSS_TWINS (ROTLOSS_BYTES > 16)
 #endif
 
 // ROTLOSS_ISA names a namespace of its own for each instruction set. Without it the linker could keep the AVX2 copy

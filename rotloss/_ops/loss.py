@@ -1,14 +1,19 @@
-"""Every row-wise loss. One pass of a kernel gives the value and the gradients; backward only scales them."""
+"""Every formula on pairs of boxes. Where each pair has boxes of its own, one pass of a kernel gives the value and the
+gradients, which are kept, and backward only scales them. Otherwise backward evaluates the pairs again."""
 
 from typing import Any
 
 import torch
-from torch import Tensor, is_grad_enabled
+from torch import Tensor, float16, is_grad_enabled
+from torch.compiler import is_compiling
 
 from .. import _inputs, _native, _reduction
-from .._options import Formula
-from ..reference import rows as reference
-from .dispatch import define, differentiable, is_direct, needs_reference, require, require_boxes
+from .._formulas import REGISTRY, Formula
+from .._layout import pair_shape
+from .._torch import bare_apply, in_forward_mode, in_func_transform, is_direct
+from ..reference.rows import weighted_rows
+from .dispatch import define, differentiable, needs_reference, require
+from .gradient import gradients, nothing, require_operands
 
 
 def evaluate(
@@ -20,114 +25,131 @@ def evaluate(
     avg_factor: float | Tensor | None = None,
     names: tuple[str, str] = ("pred", "target"),
 ) -> Tensor:
-    pred, target = _inputs.aligned(pred, target, names)
-    if weight is not None:
-        weight = _inputs.weights(weight, pred)
-    divisor = _reduction.divisor(pred, reduction, avg_factor)
+    pred, target, weight, lead = _inputs.operands(pred, target, weight, names, REGISTRY[formula[0]].width)
+    return run(formula, pred, target, weight, lead, _reduction.divisor(pred, lead, reduction, avg_factor))
 
-    if needs_reference(pred) or (weight is not None and weight.requires_grad and is_grad_enabled()):
-        return _reduction.reduce(reference.weighted_rows(formula, pred, target, weight), divisor)
-    gradients = (2 if target.requires_grad else 1 if pred.requires_grad else 0) if is_grad_enabled() else 0
-    if not is_direct(pred, target, weight):
-        return _reduction.reduce(_rows(*formula, pred, target, weight, gradients)[0], divisor)
 
-    late = isinstance(divisor, Tensor)  # its number may be on a GPU, so the kernel only sums
+def run(
+    formula: Formula,
+    pred: Tensor,
+    target: Tensor,
+    weight: Tensor | None,
+    lead: tuple[int, ...],
+    divisor: float | Tensor | None,
+) -> Tensor:
+    """``evaluate`` for operands that have been checked."""
+    wanted = (2 if target.requires_grad else 1 if pred.requires_grad else 0) if is_grad_enabled() else 0
+    if needs_reference(pred, target, weight) or (weight is not None and weight.requires_grad and is_grad_enabled()):
+        return _reduction.reduce(weighted_rows(formula, pred, target, weight), divisor)
+
+    # torch.func differentiates backward itself, and so could not use kept gradients.
+    keeps = wanted and _can_keep(pred, lead) and (wanted == 1 or _can_keep(target, lead)) and not in_func_transform()
+    kept, direct = wanted if keeps else 0, is_direct(pred, target, weight)
+    # A divisor that is on a GPU, or that a compiler may vary, is left out of the kernel.
+    late = divisor is not None and (isinstance(divisor, Tensor) or (not direct and is_compiling()))
     scale: Any = None if divisor is None else 1.0 if late else 1 / divisor
     value: Tensor
-    if gradients:
-        value = _apply_direct(pred, target, (formula, weight, scale, gradients))
+    if not direct:
+        value = _loss(*formula, pred, target, weight, scale, kept)[0]
+    elif wanted:
+        value = _apply_direct(pred, target, (formula, weight, scale, kept))
     else:
-        value = _native.loss(*formula, pred, target, weight, scale, 0)[0]
+        value = _native.loss(formula, pred, target, weight, scale, 0)[0]
     return value / divisor if late else value  # type: ignore[operator]
 
 
+def _can_keep(boxes: Tensor, lead: tuple[int, ...]) -> bool:
+    """A kept gradient is as large as its boxes. In float16 it would underflow before a gradient scaler reached it."""
+    return boxes.dtype is not float16 and boxes.shape[:-1] == lead
+
+
+def _pull(ctx: Any, upstream: Tensor, needs: tuple[bool, ...]) -> list[Tensor | None]:
+    """The backward pass of both paths. They save the same tensors, since a checkpoint may take one and then the other."""
+    formula, scale, fresh = ctx.state
+    pred, target, weight, *kept = ctx.saved_tensors
+    if not (fresh and kept) or len(kept) <= needs[1] or needs[2] or is_grad_enabled() or in_forward_mode(upstream):
+        return gradients(formula, pred, target, weight, upstream, 1.0 if scale is None else scale, needs)
+    found: list[Tensor | None] = [None, None, None]
+    direct = is_direct(upstream, *kept)
+    for i, gradient in enumerate(kept):
+        if needs[i] and direct and gradient.is_contiguous():
+            # Handed over with no copy. The alias has a version of its own, so the caller may change it.
+            ctx.state = formula, scale, False
+            _native.scale_rows(formula, gradient, upstream)
+            found[i] = gradient.data
+        elif needs[i]:
+            factor = upstream.unsqueeze(-1)
+            found[i] = torch.where((gradient == 0) | (factor == 0), 0, gradient * factor)
+    return found
+
+
 class _Direct(torch.autograd.Function):
-    """The eager path. The first backward pass hands the kernel's buffers over as the gradients, with no copy."""
+    """The eager path."""
 
     @staticmethod
     def forward(
         ctx: Any, pred: Tensor, target: Tensor, call: tuple[Formula, Tensor | None, float | None, int]
     ) -> Tensor:
-        formula, weight, scale, gradients = call
-        value, grad_pred, grad_target = _native.loss(*formula, pred, target, weight, scale, gradients)
-        ctx.save_for_backward(pred, target, weight)
-        ctx.state = [formula, scale, gradients, (grad_pred, grad_target)]
-        return value
+        formula, weight, scale, kept = call
+        results = _native.loss(formula, pred, target, weight, scale, kept)
+        ctx.save_for_backward(pred, target, weight, *results[1 : 1 + kept])
+        ctx.state = formula, scale, True
+        return results[0]
 
     @staticmethod
     def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor | None, ...]:
-        formula, scale, gradients, buffers = ctx.state
-        ctx.state[3] = None
-        if buffers is None or is_grad_enabled() or not is_direct(upstream):
-            _, *buffers = _rows(*formula, *ctx.saved_tensors, gradients)
-            factor = upstream.unsqueeze(-1) if scale is None else upstream * scale
-            return buffers[0] * factor, buffers[1] * factor if gradients > 1 else None, None
-        if scale is None:
-            for buffer in buffers[:gradients]:
-                _native.scale_rows(buffer, upstream)
-        elif not upstream.is_cpu or upstream.item() != 1:
-            for buffer in buffers[:gradients]:
-                buffer.mul_(upstream)
-        return *buffers, None
+        return tuple(_pull(ctx, upstream, ctx.needs_input_grad))
 
 
-# Function.apply's own Python layer only serves torch.func, which never gets here.
-_apply_direct = super(torch.autograd.Function, _Direct).apply
+_apply_direct = bare_apply(_Direct)
 
 
 def _kernel(
-    name: str, options: list[float], pred: Tensor, target: Tensor, weight: Tensor | None, gradients: int
+    name: str, options: list[float], pred: Tensor, target: Tensor, weight: Tensor | None, scale: float | None, kept: int
 ) -> tuple[Tensor, ...]:
-    require_boxes(pred, target, weight)
-    require(target.shape == pred.shape and (weight is None or weight.shape in (pred.shape, pred.shape[:-1])))
-    outputs = _native.loss(name, tuple(options), pred, target, weight, None, gradients)
-    return tuple(pred.new_empty((*pred.shape[:-1], 0)) if x is None else x for x in outputs)
+    require_operands(name, pred, target, weight)
+    require(all(x.shape[:-1] == pair_shape(pred, target) for x in (pred, target)[:kept]))
+    value, *found = _native.loss((name, tuple(options)), pred, target, weight, scale, kept)
+    return value, *(nothing(x) if g is None else g for g, x in zip(found, (pred, target), strict=True))
 
 
 def _fake(
-    name: str, options: list[float], pred: Tensor, target: Tensor, weight: Tensor | None, gradients: int
+    name: str, options: list[float], pred: Tensor, target: Tensor, weight: Tensor | None, scale: float | None, kept: int
 ) -> tuple[Tensor, ...]:
-    lead = pred.shape[:-1]
-    return pred.new_empty(lead), *(pred.new_empty((*lead, 5 if gradients > i else 0)) for i in range(2))
+    value = pred.new_empty(
+        pair_shape(pred, target) if scale is None else (), dtype=_native.value_type((name, ()), pred)
+    )
+    return value, *(x.new_empty(x.shape) if i < kept else nothing(x) for i, x in enumerate((pred, target)))
 
 
 def _setup_context(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, ...]) -> None:
-    name, options, pred, target, weight, ctx.gradients = inputs
-    ctx.formula = name, tuple(options)
-    ctx.save_for_backward(pred, target, weight, *output[1:])
+    name, options, pred, target, weight, scale, kept = inputs
+    ctx.mark_non_differentiable(*output[1:])
     ctx.set_materialize_grads(False)
+    ctx.save_for_backward(pred, target, weight, *output[1 : 1 + kept])
+    ctx.state = (name, tuple(options)), scale, True
 
 
-def _backward(ctx: Any, upstream: Tensor | None, *second_order: Tensor | None) -> tuple[Tensor | None, ...]:
-    pred, target, weight, *saved = ctx.saved_tensors
-    needs = ctx.needs_input_grad[2:5]
-    # The gradients are outputs, so that differentiating them arrives here instead of passing for 0.
-    second = [x if i < ctx.gradients else None for i, x in enumerate(second_order)]
-    if any(needs[2:]) or any(x is not None for x in second):
-        inputs = (pred, target) if weight is None else (pred, target, weight)
-        by_pred, by_target, *by_weight = reference.pull_back(ctx.formula, inputs, (upstream, *second))
-        return None, None, by_pred, by_target, by_weight[0] if by_weight else None, None
-    if upstream is None:
-        return (None,) * 6
-    if ctx.gradients < 1 + needs[1]:  # a graph may have been traced without gradients
-        _, *saved = _rows(*ctx.formula, pred, target, weight, 1 + needs[1])
-    grads = [x * upstream.unsqueeze(-1) if needed else None for x, needed in zip(saved, needs, strict=False)]
-    return None, None, *grads, None, None
+def _backward(ctx: Any, upstream: Tensor | None, *_: None) -> tuple[Tensor | None, ...]:
+    found = [None] * 3 if upstream is None else _pull(ctx, upstream, ctx.needs_input_grad[2:5])
+    return None, None, *found, None, None
 
 
 def _under_vmap(
-    name: str, options: list[float], pred: Tensor, target: Tensor, weight: Tensor | None, gradients: int
+    name: str, options: list[float], pred: Tensor, target: Tensor, weight: Tensor | None, scale: float | None, kept: int
 ) -> Any:
-    if gradients:
-        return _rows(name, options, pred, target, weight, gradients)
-    # Batched tensors hide whether they require gradients. Unwrapped, they show it.
-    nothing = pred.new_empty((*pred.shape[:-1], 0))
-    return evaluate((name, tuple(options)), pred, target, weight), nothing, nothing
+    if kept:  # only in a traced graph
+        value, *found = _loss(name, options, pred, target, weight, None, kept)
+        found = [x if scale is None else x * scale for x in found]
+    else:  # batched tensors hide whether they require gradients; unwrapped, they show it
+        value = run((name, tuple(options)), pred, target, weight, pair_shape(pred, target), None)
+        found = [nothing(pred), nothing(target)]
+    return value if scale is None else value.unsqueeze(-1).flatten(1).sum(1) * scale, *found
 
 
-_rows = differentiable(
+_loss = differentiable(
     define(
-        "loss(str name, float[] options, Tensor pred, Tensor target, Tensor? weight, int gradients)"
+        "loss(str name, float[] options, Tensor pred, Tensor target, Tensor? weight, float? scale, int kept)"
         " -> (Tensor, Tensor, Tensor)",
         _kernel,
         _fake,
@@ -136,3 +158,12 @@ _rows = differentiable(
     _backward,
     under_vmap=_under_vmap,
 )
+
+
+def all_pairs(formula: Formula, a: Tensor, b: Tensor) -> Tensor:
+    """``(..., N, M)`` values for checked ``(..., N, width)`` and ``(..., M, width)`` boxes."""
+    plain = a.ndim == 2 and not (is_grad_enabled() and (a.requires_grad or b.requires_grad))
+    if plain and is_direct(a, b) and not needs_reference(a, b):
+        return _native.table(formula, a, b)
+    a, b = a.unsqueeze(-2), b.unsqueeze(-3)
+    return run(formula, a, b, None, pair_shape(a, b), None)

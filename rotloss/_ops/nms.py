@@ -4,25 +4,39 @@ import torch
 from torch import Tensor
 
 from .. import _native
-from .dispatch import define, is_direct, require, require_boxes
+from .._backends import has_kernels
+from .._formulas import REGISTRY, Formula
+from .._torch import is_direct
+from .dispatch import define, require
 
 
-def keep(boxes: Tensor, scores: Tensor, threshold: float, labels: Tensor | None) -> Tensor:
-    if not (boxes.is_cpu or _native.has_kernels(boxes.device)):
+def keep(formula: Formula, boxes: Tensor, scores: Tensor, threshold: float, labels: Tensor | None) -> Tensor:
+    if not (boxes.is_cpu or has_kernels(boxes.device)):
         # A greedy loop in PyTorch would wait for the device once for each kept box.
-        return keep(boxes.cpu(), scores.cpu(), threshold, None if labels is None else labels.cpu()).to(boxes.device)
-    return (_native.nms if is_direct(boxes, scores, labels) else _operator)(boxes, scores, threshold, labels)
+        labels = None if labels is None else labels.cpu()
+        return keep(formula, boxes.cpu(), scores.cpu(), threshold, labels).to(boxes.device)
+    if is_direct(boxes, scores, labels):
+        return _native.nms(formula, boxes, scores, threshold, labels)
+    kept: Tensor = _operator(*formula, boxes, scores, threshold, labels)
+    return kept
 
 
-def _kernel(boxes: Tensor, scores: Tensor, threshold: float, labels: Tensor | None) -> Tensor:
-    require_boxes(boxes)
-    require(boxes.ndim == 2 and (labels is None or labels.dtype == torch.int64))
+def _kernel(
+    name: str, options: list[float], boxes: Tensor, scores: Tensor, threshold: float, labels: Tensor | None
+) -> Tensor:
+    require(REGISTRY[name].suppresses and boxes.shape[1:] == (REGISTRY[name].width,))
+    require(boxes.dtype in (torch.float32, torch.float64) and (labels is None or labels.dtype == torch.int64))
     require(all(x is None or (x.shape, x.device) == (boxes.shape[:1], boxes.device) for x in (scores, labels)))
-    return _native.nms(boxes, scores, threshold, labels).clone()  # an operator may not return a view
+    kept = _native.nms((name, tuple(options)), boxes, scores, threshold, labels)
+    return kept.clone()  # an operator may not return a view
 
 
-def _fake(boxes: Tensor, scores: Tensor, threshold: float, labels: Tensor | None) -> Tensor:
+def _fake(name: str, options: list[float], boxes: Tensor, *_: object) -> Tensor:
     return boxes.new_empty(torch.library.get_ctx().new_dynamic_size(), dtype=torch.int64)
 
 
-_operator = define("nms(Tensor boxes, Tensor scores, float threshold, Tensor? labels) -> Tensor", _kernel, _fake)
+_operator = define(
+    "nms(str name, float[] options, Tensor boxes, Tensor scores, float threshold, Tensor? labels) -> Tensor",
+    _kernel,
+    _fake,
+)

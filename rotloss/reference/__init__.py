@@ -1,34 +1,23 @@
 """A plain-PyTorch twin of each kernel-backed function, with the same signature.
 
-These are the readable definitions. They run on any device, and they have second derivatives.
+These are the readable definitions. They run on any device, and they have every derivative. rows.py leads from each
+formula's name to its twin.
 """
 
-from .ellipse import polar_radii
-from .losses import (
-    diou_loss,
-    giou_loss,
-    gwd_loss,
-    iou_loss,
-    jiou_loss,
-    kfiou_loss,
-    kld_loss,
-    probiou_loss,
-    smooth_l1_loss,
-)
-from .overlap import box_iou, jiou, nms
+from typing import TYPE_CHECKING
 
-__all__ = [
-    "box_iou",
-    "diou_loss",
-    "giou_loss",
-    "gwd_loss",
-    "iou_loss",
-    "jiou",
-    "jiou_loss",
-    "kfiou_loss",
-    "kld_loss",
-    "nms",
-    "polar_radii",
-    "probiou_loss",
-    "smooth_l1_loss",
-]
+from .. import losses, overlap
+from . import cuboid as cuboid
+from ._twins import twin_of
+from .ellipse import polar_radii
+
+if TYPE_CHECKING:
+    from ..losses import *
+    from ..overlap import *
+
+__all__ = ["polar_radii"]
+__all__ += losses.__all__
+__all__ += overlap.__all__
+
+for _module in (losses, overlap):
+    globals().update({name: twin_of(getattr(_module, name), __name__) for name in _module.__all__})

@@ -7,10 +7,10 @@ from torch import Tensor
 
 from .. import _inputs, _options
 from .gaussian import squared_separation
-from .pair import SMALLEST_UNIT, THINNEST, Pair, make_pair, poisoned, root
+from .pair import SMALLEST_UNIT, THINNEST, Pair, make_pair, root, side, spoiled
 
 
-def directions(n: int, like: Tensor, count: int | None = None) -> Tensor:
+def _directions(n: int, like: Tensor, count: int | None = None) -> Tensor:
     """Cosines and sines of the first ``count`` of the angles ``2 pi i / n``, as two rows."""
     dtype = torch.float64 if like.device.type in ("cpu", "cuda") else like.dtype
     theta = torch.arange(count or n, dtype=dtype, device=like.device) * (2 * math.pi / n)
@@ -26,12 +26,14 @@ def _inverse_square_radii(r1: Tensor, r2: Tensor, cos: Tensor, sin: Tensor, thet
 def polar_radii(boxes: Tensor, n: int = 720) -> Tensor:
     """The twin of :func:`rotloss.polar_radii`."""
     _inputs.check_boxes("boxes", boxes)
-    boxes = _inputs.promoted(boxes)
-    w, h, angle = boxes[..., 2].abs(), boxes[..., 3].abs(), boxes[..., 4]
+    given = _inputs.promoted(boxes)
+    bad = ~given.isfinite().all(-1, keepdim=True)
+    _, _, w, h, angle = torch.where(bad, 1, given).unbind(-1)
+    w, h, theta = side(w), side(h), _directions(_options.samples("n", n), given)
     longest = w.maximum(h).detach()
-    r1, r2 = ((side / longest.clamp_min(SMALLEST_UNIT)).clamp_min(THINNEST) for side in (w, h))
-    radii = _inverse_square_radii(r1, r2, angle.cos(), angle.sin(), directions(_options.samples(n), boxes)).rsqrt()
-    return radii * poisoned(longest / 2, boxes).unsqueeze(-1)
+    r1, r2 = ((length / longest.clamp_min(SMALLEST_UNIT)).clamp_min(THINNEST) for length in (w, h))
+    radii = _inverse_square_radii(r1, r2, angle.cos(), angle.sin(), theta).rsqrt() * (longest / 2).unsqueeze(-1)
+    return radii + spoiled(torch.zeros_like(given[..., :1]), bad, given.unsqueeze(-2))
 
 
 def _angle(y: Tensor, x: Tensor) -> Tensor:
@@ -40,7 +42,7 @@ def _angle(y: Tensor, x: Tensor) -> Tensor:
     return torch.atan2(torch.where(origin, 1, y), torch.where(origin, 1, x))
 
 
-def jiou(pred: Tensor, target: Tensor, center_weight: float, output: float) -> Tensor:
+def jiou(pred: Tensor, target: Tensor, center_weight: float, mode: str, score: float) -> Tensor:
     """The closed form. With the target mapped to the unit circle, the prediction has half axes major >= minor."""
     q = make_pair(pred, target, widen=True)
     a, b, e, d = q.p1 / q.t1, q.p2 / q.t1, q.p1 / q.t2, q.p2 / q.t2
@@ -49,22 +51,22 @@ def jiou(pred: Tensor, target: Tensor, center_weight: float, output: float) -> T
     minor = det / major
     u, v = root(major**2 - 1), root(1 - minor**2)
     shared = _angle(minor * u, major * v) + det * _angle(v, u)  # half the intersection
-    return _with_centre_term(q, shared / (math.pi / 2 * (1 + det) - shared), center_weight, output)
+    return _with_centre_term(q, shared / (math.pi / 2 * (1 + det) - shared), center_weight, mode, score)
 
 
-def jiou_sampled(pred: Tensor, target: Tensor, center_weight: float, output: float, n: float) -> Tensor:
+def jiou_sampled(pred: Tensor, target: Tensor, center_weight: float, mode: str, score: float, n: float) -> Tensor:
     """The paper's sum. For an even ``n`` its second half repeats the first."""
     q = make_pair(pred, target, widen=True)
-    theta = directions(int(n), pred, int(n) if int(n) % 2 else int(n) // 2)
+    theta = _directions(int(n), pred, int(n) if int(n) % 2 else int(n) // 2)
     cos, sin = q.cos * q.c - q.sin * q.s, q.sin * q.c + q.cos * q.s
     p = _inverse_square_radii(q.p1, q.p2, cos, sin, theta).reciprocal()
     t = _inverse_square_radii(q.t1, q.t2, q.cos, q.sin, theta).reciprocal()
-    return _with_centre_term(q, p.minimum(t).sum(-1) / p.maximum(t).sum(-1), center_weight, output)
+    return _with_centre_term(q, p.minimum(t).sum(-1) / p.maximum(t).sum(-1), center_weight, mode, score)
 
 
-def _with_centre_term(q: Pair, ratio: Tensor, center_weight: float, output: float) -> Tensor:
+def _with_centre_term(q: Pair, ratio: Tensor, center_weight: float, mode: str, score: float) -> Tensor:
     shape = torch.where(q.empty, 0, ratio).clamp(THINNEST**2, 1).log()
     loss = root(shape**2 + 2 * (center_weight * 4 / math.pi) ** 2 * squared_separation(q))
-    if output == 1:
-        return torch.where(q.empty, 1, -(-loss).expm1())
-    return torch.where(q.empty, 0, (-loss).exp()) if output else loss
+    if score:
+        return torch.where(q.empty, 0, (-loss).exp())
+    return torch.where(q.empty, 1, -(-loss).expm1()) if mode == "linear" else loss

@@ -3,7 +3,6 @@
 import torch
 from torch import Tensor
 
-from .._options import IOU_MODES, OVERLAP_MODES
 from .intersection import intersection_area
 from .pair import Pair, magnitude, make_pair, ratio_or_zero
 
@@ -14,32 +13,50 @@ def _areas(q: Pair) -> tuple[Tensor, Tensor]:
     return shared, 4 * (q.p1 * q.p2 + q.t1 * q.t2) - shared
 
 
-def iou(pred: Tensor, target: Tensor, mode: float) -> Tensor:
+def overlap(pred: Tensor, target: Tensor, mode: str) -> Tensor:
     q = make_pair(pred, target, widen=False)
-    name = (IOU_MODES + OVERLAP_MODES)[int(mode)]
     shared, whole = _areas(q)
-    ratio = ratio_or_zero(shared, 4 * (q.p1 * q.p2) if name == "iof" else whole)
-    if name == "log":
-        return -ratio.clamp_min(1e-6).log()
-    return 1 - ratio if name == "linear" else 1 - ratio**2 if name == "square" else ratio
+    return ratio_or_zero(shared, 4 * (q.p1 * q.p2) if mode == "iof" else whole)
+
+
+def inside(points: Tensor, boxes: Tensor) -> Tensor:
+    dx, dy = (points - boxes[..., :2]).unbind(-1)
+    w, h, angle = boxes[..., 2:].unbind(-1)
+    cos, sin = angle.cos(), angle.sin()
+    # A right angle is rounded, and must not tip the outline's points out. An angle of 0 is exact.
+    slack = torch.where(sin != 0, dx.abs() + dy.abs(), 0) * (2 * torch.finfo(dx.dtype).eps)
+    return ((cos * dx + sin * dy).abs() - w.abs() / 2 <= slack) & ((cos * dy - sin * dx).abs() - h.abs() / 2 <= slack)
+
+
+def iou(pred: Tensor, target: Tensor, mode: str) -> Tensor:
+    return loss_of_iou(overlap(pred, target, "iou"), mode)
+
+
+def loss_of_iou(ratio: Tensor, mode: str) -> Tensor:
+    return -ratio.clamp_min(1e-6).log() if mode == "log" else 1 - ratio**2 if mode == "square" else 1 - ratio
 
 
 def giou(pred: Tensor, target: Tensor) -> Tensor:
     q = make_pair(pred, target, widen=False)
-    shared, whole = _areas(q)
-    hull = _hull_area(q)
+    return loss_of_hull(*_areas(q), hull_area(q))
+
+
+def loss_of_hull(shared: Tensor, whole: Tensor, hull: Tensor) -> Tensor:
     hull = hull + (whole - hull).clamp_min(0).detach()  # only rounding can make it the smaller
     return 2 - ratio_or_zero(shared, whole) - ratio_or_zero(whole, hull)
 
 
 def diou(pred: Tensor, target: Tensor) -> Tensor:
     q = make_pair(pred, target, widen=False)
+    return 1 - ratio_or_zero(*_areas(q)) + ratio_or_zero(q.dx**2 + q.dy**2, squared_spans(q).amax(0))
+
+
+def squared_spans(q: Pair) -> Tensor:
+    """From each of the prediction's corners to the target's farthest one; then the diagonals of both."""
     x, y, _, _ = q.offsets()
     corner_x, corner_y = _corners(x, y, q.c, q.s, q.p1, q.p2)
     to_farthest = (magnitude(corner_x) + q.t1) ** 2 + (magnitude(corner_y) + q.t2) ** 2
-    diagonals = 4 * torch.stack([q.p1**2 + q.p2**2, q.t1**2 + q.t2**2])
-    squared_diameter = torch.cat([to_farthest, diagonals]).amax(0)
-    return 1 - ratio_or_zero(*_areas(q)) + ratio_or_zero(q.dx**2 + q.dy**2, squared_diameter)
+    return torch.cat([to_farthest, 4 * torch.stack([q.p1**2 + q.p2**2, q.t1**2 + q.t2**2])])
 
 
 def _corners(x: Tensor, y: Tensor, c: Tensor, s: Tensor, r1: Tensor, r2: Tensor) -> tuple[Tensor, Tensor]:
@@ -47,7 +64,7 @@ def _corners(x: Tensor, y: Tensor, c: Tensor, s: Tensor, r1: Tensor, r2: Tensor)
     return x + (u * c - v * s), y + (u * s + v * c)
 
 
-def _hull_area(q: Pair) -> Tensor:
+def hull_area(q: Pair) -> Tensor:
     """With the angle between the boxes in [0, pi/2], the outward normals of their edges alternate. At each normal the
     box that reaches further has its edge on the hull, and a bridge joins two corners wherever the lead changes."""
     c_sign, s_sign = torch.where(q.c < 0, -1, 1), torch.where(q.s < 0, -1, 1)

@@ -3,7 +3,6 @@
 import torch
 from torch import Tensor
 
-from .._options import DISTANCE_FUNS, KFIOU_FUNS
 from .pair import Pair, make_pair, root
 from .smooth_l1 import of_difference
 
@@ -23,16 +22,16 @@ def squared_separation(q: Pair, determinant: Tensor | None = None) -> Tensor:
     return ((q.t2 * x) ** 2 + (q.t1 * y) ** 2 + (q.p2 * along) ** 2 + (q.p1 * across) ** 2) / determinant
 
 
-def _from_distance(squared: Tensor, fun: float, tau: float, sqrt: float) -> Tensor:
+def _from_distance(squared: Tensor, fun: str, tau: float, sqrt: float) -> Tensor:
     f = root(squared) if sqrt else squared.clamp_min(0)
-    if DISTANCE_FUNS[int(fun)] == "log1p":
+    if fun == "log1p":
         f = f.log1p()
-    elif DISTANCE_FUNS[int(fun)] == "sqrt":
+    elif fun == "sqrt":
         f = root(f)
     return 1 - 1 / (tau + f) if tau else f
 
 
-def gwd(pred: Tensor, target: Tensor, fun: float, tau: float, sqrt: float, alpha: float, normalize: float) -> Tensor:
+def gwd(pred: Tensor, target: Tensor, fun: str, tau: float, sqrt: float, alpha: float, normalize: float) -> Tensor:
     q = make_pair(pred, target, widen=True)
     p1, p2, t1, t2, cc, ss = q.p1, q.p2, q.t1, q.t2, q.c**2, q.s**2
     # The shape term trace - 2 sqrt(coupling), multiplied out.
@@ -45,13 +44,22 @@ def gwd(pred: Tensor, target: Tensor, fun: float, tau: float, sqrt: float, alpha
     return _from_distance(squared, fun, tau, sqrt)
 
 
-def kld(pred: Tensor, target: Tensor, fun: float, tau: float, sqrt: float, alpha: float) -> Tensor:
+def _excess_over_log(r: Tensor) -> Tensor:
+    """``r - 1 - ln r``, by a series near 1, where a square root would turn its rounding noise into a huge gradient."""
+    near = (r - 1).abs() < 0.02
+    x = torch.where(near, r - 1, 0)
+    s = x / (x + 2)
+    z = s * s
+    return torch.where(near, x * s - 2 * s * z * (1 / 3 + z * (1 / 5 + z * (1 / 7 + z / 9))), r - 1 - r.log())
+
+
+def kld(pred: Tensor, target: Tensor, fun: str, tau: float, sqrt: float, alpha: float) -> Tensor:
     q = make_pair(pred, target, widen=True)
     _, _, along, across = q.offsets()
     a, d = q.t1 / q.p1, q.t2 / q.p2
     centre = ((along / q.p1) ** 2 + (across / q.p2) ** 2) / (2 * alpha**2)
     shape = ((q.c * (a - d)) ** 2 + (q.s * (q.t2 / q.p1 - q.t1 / q.p2)) ** 2) / 2
-    return _from_distance(centre + shape + (a * d - 1 - (a * d).log()), fun, tau, sqrt)
+    return _from_distance(centre + shape + _excess_over_log(a * d), fun, tau, sqrt)
 
 
 def probiou(pred: Tensor, target: Tensor) -> Tensor:
@@ -61,11 +69,10 @@ def probiou(pred: Tensor, target: Tensor) -> Tensor:
     return root(-(-bhattacharyya).expm1())
 
 
-def kfiou(pred: Tensor, target: Tensor, fun: float, beta: float) -> Tensor:
+def kfiou(pred: Tensor, target: Tensor, fun: str, beta: float) -> Tensor:
     q = make_pair(pred, target, widen=True)
     p, t = q.p1 * q.p2, q.t1 * q.t2  # a quarter of each area
     shared = p * t / torch.add(*_determinant_parts(q)).sqrt()
     k = shared / (p + t - shared)
-    name = KFIOU_FUNS[int(fun)]
-    shape = 1 - k if name == "none" else -k.log() if name == "ln" else (1 - k).expm1()
+    shape = 1 - k if fun == "none" else -k.log() if fun == "ln" else (1 - k).expm1()
     return shape + of_difference(pred[..., :2] - target[..., :2], beta).sum(-1)

@@ -6,7 +6,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .pair import Pair, in_forward_mode
+from .._torch import in_forward_mode, under
+from .pair import Pair
 
 _PARALLEL = 1e-20
 
@@ -74,20 +75,26 @@ class _Area(torch.autograd.Function):
         return tuple(None if slope is None else slope * upstream for slope in slopes)
 
 
-class _ForwardModeArea(_Area):
-    """Apart, because torch.compile refuses a function that has ``jvp``."""
+def _area_by_plain_operations(*inputs: Tensor) -> Tensor:
+    """For forward mode and ``functionalize``, which cannot nest a custom function: the area at a detached copy of the
+    inputs, plus the integral of its slopes from there to them. Gauss's two-point rule gets four derivatives right."""
+    fixed = [x.detach() for x in inputs]
+    area = _Area.forward(*fixed)
+    dx, dy, _, _, *sides = (x - x0 for x, x0 in zip(inputs, fixed, strict=True))
+    c0, s0 = fixed[2:4]
+    turn = (inputs[3] * c0 - inputs[2] * s0).asin()
+    steps, total = [dx, dy, turn, turn, *sides], area
+    for t in (0.5 - 12**-0.5, 0.5 + 12**-0.5):
+        at = [x0 + t * step for x0, step in zip(fixed, steps, strict=True)]
+        cos, sin = (t * turn).cos(), (t * turn).sin()
+        c, s = at[2:4] = c0 * cos - s0 * sin, s0 * cos + c0 * sin
+        moves = dx, dy, -s * turn, c * turn, *sides
+        for slope, move in zip(_slopes((*at, area), True), moves, strict=True):
+            total = total + slope * move / 2
+    return total
 
-    @staticmethod
-    def setup_context(ctx: Any, inputs: tuple[Tensor, ...], output: Tensor) -> None:
-        ctx.save_for_backward(*inputs, output)
-        ctx.save_for_forward(*inputs, output)
 
-    @staticmethod
-    def jvp(ctx: Any, *tangents: Any) -> Any:
-        return sum(slope * t for slope, t in zip(_slopes(ctx.saved_tensors, True), tangents, strict=True))
-
-
-def _slopes(saved: tuple[Tensor, ...], by_target: bool) -> list[Tensor | None]:
+def _slopes(saved: tuple[Tensor, ...], by_target: bool) -> list[Any]:
     """The area's derivative by each of ``_Area``'s inputs."""
     x, y, c, s, p1, p2, t1, t2, area = saved
     length, moment = (v * (area > 0) for v in _edges_inside(x, y, c, s, p1, p2, t1, t2))
@@ -102,5 +109,8 @@ def _slopes(saved: tuple[Tensor, ...], by_target: bool) -> list[Tensor | None]:
 
 def intersection_area(q: Pair) -> Tensor:
     x, y, _, _ = q.offsets()
-    area: Tensor = (_ForwardModeArea if in_forward_mode() else _Area).apply(x, y, q.c, q.s, q.p1, q.p2, q.t1, q.t2)
+    inputs = x, y, q.c, q.s, q.p1, q.p2, q.t1, q.t2
+    area: Tensor = (
+        _area_by_plain_operations if in_forward_mode(x, q.c, q.p1, q.p2) or under("Functionalize") else _Area.apply
+    )(*inputs)
     return area

@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor
-from torch.autograd import forward_ad
 
 # An ellipse or a Gaussian needs a width. Its half sides count as at least these shares of the longest half side and
 # of the distance between the centres, and at least SMALLEST_UNIT, which keeps every formula within float32's range.
@@ -37,7 +36,7 @@ def make_pair(pred: Tensor, target: Tensor, *, widen: bool) -> Pair:
     px, py, pw, ph, pa = pred.unbind(-1)
     tx, ty, tw, th, ta = target.unbind(-1)
     dx, dy = px - tx, py - ty
-    pw, ph, tw, th = magnitude(pw), magnitude(ph), magnitude(tw), magnitude(th)
+    pw, ph, tw, th = side(pw), side(ph), side(tw), side(th)
     empty = pw.minimum(ph).minimum(tw.minimum(th)) == 0
     longest = pw.maximum(ph).maximum(tw.maximum(th)) / 2
     least = (longest * THINNEST).maximum(dx.abs().maximum(dy.abs()) * THINNEST_OF_DISTANCE).clamp_min(SMALLEST_UNIT)
@@ -55,13 +54,14 @@ def make_pair(pred: Tensor, target: Tensor, *, widen: bool) -> Pair:
     return Pair(unit, empty, p1, p2, t1, t2, c, s, cos, sin, dx / unit, dy / unit)
 
 
-def in_forward_mode() -> bool:
-    return forward_ad._current_level >= 0
-
-
 def magnitude(x: Tensor) -> Tensor:
     """``abs``, whose own second derivative crashes the tracer of torch 2.6."""
     return x * x.detach().sign()
+
+
+def side(x: Tensor) -> Tensor:
+    """A side's length. A subnormal one counts as 0, as in the kernels: its gradient would overflow."""
+    return torch.where(x.abs() < torch.finfo(x.dtype).tiny, 0, magnitude(x))
 
 
 def root(x: Tensor) -> Tensor:
@@ -75,11 +75,16 @@ def ratio_or_zero(a: Tensor, b: Tensor) -> Tensor:
     return torch.where(usable, a / torch.where(usable, b, 1), 0)
 
 
-def poisoned(value: Tensor, *boxes: Tensor) -> Tensor:
-    """``value``, with NaN in it and in the gradient wherever a box is not finite."""
-    poison = (boxes[0].detach() * 0).sum(-1, keepdim=True)
-    for more in boxes[1:]:
-        poison = poison + (more.detach() * 0).sum(-1, keepdim=True)
-    for each in boxes:
-        value = value + (each * poison).sum(-1)
-    return value
+def spoiled(value: Tensor, bad: Tensor, *inputs: Tensor) -> Tensor:
+    """``value`` with NaN where ``bad``, at which the ``inputs`` are not all finite. There, a derivative that is not 0
+    becomes NaN in every number of every input, and one that is 0 stays 0.
+
+    Any number but 0 overflows when it is multiplied by the largest three times, and infinity less infinity is NaN. So
+    plain operations do it, in both directions and under every transform.
+    """
+    largest = torch.finfo(value.dtype).max
+    total = inputs[0].sum(-1)
+    for x in inputs[1:]:
+        total = total + x.sum(-1)
+    huge = total * largest * largest * largest
+    return torch.where(bad, (huge - huge) * largest * largest * largest, value)

@@ -1,27 +1,21 @@
-"""The rules that all losses share: weights, rows of weight 0, and non-finite boxes."""
+"""The rules that all formulas share: weights, pairs that are not used, and non-finite boxes."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 import torch
 from torch import Tensor
 
 from .. import _inputs, _reduction
-from .._options import Formula
-from . import ellipse, exact, gaussian
-from .pair import poisoned
-from .smooth_l1 import smooth_l1
+from .._formulas import REGISTRY, Formula, options_of
+from . import ellipse, exact, gaussian, prisms, smooth_l1
+from .pair import spoiled
 
-_FORMULAS: dict[str, Callable[..., Tensor]] = {
-    "jiou": ellipse.jiou,
-    "jiou_sampled": ellipse.jiou_sampled,
-    "gwd": gaussian.gwd,
-    "kld": gaussian.kld,
-    "probiou": gaussian.probiou,
-    "kfiou": gaussian.kfiou,
-    "iou": exact.iou,
-    "giou": exact.giou,
-    "diou": exact.diou,
-    "smooth_l1": smooth_l1,
+# A formula's twin is the function of its name in one of these modules.
+TWINS: dict[str, Callable[..., Tensor]] = {
+    name: getattr(module, name)
+    for module in (ellipse, exact, gaussian, prisms, smooth_l1)
+    for name in REGISTRY
+    if hasattr(module, name)
 }
 
 
@@ -34,38 +28,36 @@ def evaluate(
     avg_factor: float | Tensor | None = None,
     names: tuple[str, str] = ("pred", "target"),
 ) -> Tensor:
-    pred, target = _inputs.aligned(pred, target, names)
-    divisor = _reduction.divisor(pred, reduction, avg_factor)
-    weight = None if weight is None else _inputs.weights(weight, pred)
+    pred, target, weight, lead = _inputs.operands(pred, target, weight, names, REGISTRY[formula[0]].width)
+    divisor = _reduction.divisor(pred, lead, reduction, avg_factor)
     return _reduction.reduce(weighted_rows(formula, pred, target, weight), divisor)
 
 
-def weighted_rows(formula: Formula, pred: Tensor, target: Tensor, weight: Tensor | None) -> Tensor:
-    name, options = formula
-    per_column = name == "smooth_l1"
-    if weight is not None:
-        if weight.ndim < pred.ndim:
-            weight = weight.unsqueeze(-1)
-        elif not per_column:
-            weight = weight.mean(-1, keepdim=True)
-        used = (weight != 0).any(-1, keepdim=True)
-        if weight.requires_grad:  # a weight of 0 has a gradient of its own, the row's loss
-            used = used | (pred.isfinite() & target.isfinite()).all(-1, keepdim=True)
-        pred, target, weight = torch.where(used, pred, 1), torch.where(used, target, 1), torch.where(used, weight, 0)
-    value = _FORMULAS[name](pred, target, *options)
-    if weight is not None:
-        value = value * (weight if per_column else weight.squeeze(-1))
-    return poisoned(value.sum(-1) if per_column else value, pred, target)
+def weighted_rows(formula: Formula, pred: Tensor, target: Tensor, weight: Tensor | None = None) -> Tensor:
+    """What is not finite, or has no weight, stays out of the formula, where it would spoil other pairs' gradients."""
+    given = [_inputs.promoted(pred), _inputs.promoted(target)]
+    bad_pred, bad_target = (~x.isfinite().all(-1, keepdim=True) for x in given)
+    pred, target, bad = torch.where(bad_pred, 1, given[0]), torch.where(bad_target, 1, given[1]), bad_pred | bad_target
+    per_column = formula[0] == "smooth_l1"
+    if weight is None:
+        value = TWINS[formula[0]](pred, target, **options_of(formula))
+        if value.dtype == torch.bool:
+            return value & ~bad.squeeze(-1)
+        return spoiled(value.sum(-1) if per_column else value, bad.squeeze(-1), *given)
 
-
-def pull_back(formula: Formula, inputs: Sequence[Tensor], upstream: Sequence[Tensor | None]) -> tuple[Tensor, ...]:
-    """The derivatives that a kernel lacks. ``inputs`` are pred, target and perhaps weight. ``upstream`` holds the
-    gradients of a kernel's three outputs: the rows, and their gradients by pred and by target."""
-
-    def outputs(pred: Tensor, target: Tensor, weight: Tensor | None = None) -> list[Tensor]:
-        rows, gradients, *_ = torch.func.vjp(lambda p, t: weighted_rows(formula, p, t, weight), pred, target)
-        every = rows, *gradients(torch.ones_like(rows))
-        return [x for x, g in zip(every, upstream, strict=True) if g is not None]
-
-    result: tuple[Tensor, ...] = torch.func.vjp(outputs, *inputs)[1]([g for g in upstream if g is not None])
-    return result
+    weight = _inputs.promoted(weight)
+    if weight.ndim < pred.ndim:
+        weight = weight.unsqueeze(-1)
+    elif not per_column:
+        weight = weight.mean(-1, keepdim=True)
+    given.append(weight)
+    used = (weight != 0).any(-1, keepdim=True)
+    live = (used | ~bad) if weight.requires_grad else used  # a weight of 0 has a gradient of its own, the pair's loss
+    bad = used & (bad | weight.isnan().any(-1, keepdim=True))
+    weight = torch.where(live & ~bad, weight, 0)
+    pred, target = torch.where(live, pred, 1), torch.where(live, target, 1)
+    value = TWINS[formula[0]](pred, target, **options_of(formula))
+    value = value if per_column else value.unsqueeze(-1)
+    if not weight.requires_grad:
+        value = torch.where(weight == 0, 0, value)  # stops an infinite upstream gradient
+    return spoiled((value * weight).sum(-1), bad.squeeze(-1), *given)

@@ -5,12 +5,12 @@ from torch import Tensor
 from torch.nn.functional import smooth_l1_loss
 
 
-def smooth_l1(pred: Tensor, target: Tensor, beta: float, period: float) -> Tensor:
+def smooth_l1(pred: Tensor, target: Tensor, beta: float, angle_period: float) -> Tensor:
     """One value for each of the five numbers."""
-    if not period:
-        return smooth_l1_loss(pred, target, reduction="none", beta=beta)
+    if not angle_period:
+        return smooth_l1_loss(*torch.broadcast_tensors(pred, target), reduction="none", beta=beta)
     gap, turn = (pred - target).split([4, 1], -1)
-    return of_difference(torch.cat([gap, turn - (turn / period).round() * period], -1), beta)
+    return of_difference(torch.cat([gap, turn - (turn / angle_period).round() * angle_period], -1), beta)
 
 
 def of_difference(difference: Tensor, beta: float) -> Tensor:

@@ -1,0 +1,80 @@
+// What a back end is asked to do: addresses, strides and sizes, validated and allocated by the caller.
+#pragma once
+
+#include <cstdint>
+
+namespace rotloss {
+
+using Index = std::int64_t;
+
+// `native` is the type that the job computes in. The half types go with float32 only, and `boolean` is for results.
+enum class Storage { native, float16, bfloat16, boolean };
+
+// An array with the job's three dimensions, and a fourth for the numbers of a box. Strides count elements; 0 repeats.
+struct View {
+  void* data;  // null if the operand is absent
+  Storage storage;
+  int width;  // numbers in the fourth dimension; a box that lacks some has 0 for them
+  bool flat;  // does stride[2] alone lead from each row to the next, through all three dimensions?
+  Index stride[3], column;
+};
+
+// Memory that a GPU may use as it likes, counted in native numbers.
+struct Workspace {
+  void* data;
+  Index size;
+};
+
+constexpr int kMaxOptions = 8;
+
+// A formula on (batch, n, m) pairs of boxes. Results are contiguous, and any of them may be absent.
+struct Job {
+  int formula;
+  double options[kMaxOptions];  // in the order in which the formula lists them
+  Index cost;                   // of a pair, where a closed form costs 1
+  bool is_double;
+  Index shape[3];
+  View pred, target;
+  View weight;    // one number to a pair, or one to each of a box's numbers
+  View upstream;  // multiplies each pair's gradients
+  bool reduce;    // is `value` the sum over the pairs?
+  double scale;   // multiplies that sum and the gradients
+  View value, grad_pred, grad_target;
+  // For all pairs: `pred` varies along this dimension, 1 or 2, and `target` along the other. A job then asks for one
+  // result, and a gradient has a native row for each box.
+  int pred_axis;
+  Workspace workspace;
+};
+
+struct PolarJob {
+  bool is_double;
+  Index rows, samples;
+  const void* boxes;     // (rows, 5)
+  void* directions;      // room for (2, samples): cosines, then sines
+  const void* upstream;  // (rows, samples) for the backward pass, or null for the forward pass
+  void* out;             // forward: radii (rows, samples); backward: gradient (rows, 5)
+};
+
+// Greedy suppression by a formula that is 0 for boxes apart. Rows with a NaN score or a non-finite box go.
+struct NmsJob {
+  int formula;
+  double options[kMaxOptions];
+  bool is_double;
+  Index rows;
+  const void* boxes;    // contiguous and native
+  const void* scores;   // (rows): float64 on the CPU, and native beside `order`
+  const Index* labels;  // (rows), or null
+  const Index* order;   // the rows, best score first, for a back end that does not sort
+  double threshold;
+  Index* keep;  // receives the rows that stay, best score first
+  void* workspace;
+};
+
+// Where a job runs: a number of threads on the CPU, and a stream under CUDA.
+using Place = std::uintptr_t;
+
+// A long job asks this now and then, on the thread that started it, and throws Interrupted if the answer is yes.
+bool user_interrupted();
+struct Interrupted {};
+
+}  // namespace rotloss

@@ -1,0 +1,129 @@
+// One pair under any formula, with the rules that all of them share: weights, unused pairs and non-finite boxes.
+//
+// A shape says what a box is: its `kWidth`, the `Prepared` form that holds all work on one box alone, `prepare`, and
+// `row<Formula, Wrt>`, which sets two prepared boxes before the formula. A prepared box's `x` is NaN unless it is
+// finite.
+#pragma once
+
+#include "engine/options.h"
+#include "math/dual.h"
+
+namespace rotloss::ROTLOSS_ISA {
+
+// Which boxes to differentiate by.
+enum : unsigned { kNoGrad = 0, kGradPred = 1, kGradTarget = 2, kGradBoth = 3 };
+
+template <class V, int Width>
+struct Numbers {
+  V at[Width];
+
+  ROTLOSS_INLINE V& operator[](int i) { return at[i]; }
+  ROTLOSS_INLINE const V& operator[](int i) const { return at[i]; }
+};
+
+template <class V, int Width>
+struct Row {
+  V value;
+  Numbers<V, Width> grad_pred, grad_target;
+};
+
+template <class Shape, class V>
+using PreparedOf = typename Shape::template Prepared<V>;
+
+// What a formula inherits, and may restate.
+template <class Boxes>
+struct On {
+  using Shape = Boxes;
+  template <class T>
+  using Options = NoOptions;
+  // If not 0, the first operand has only this many of a box's numbers, and the rest are 0.
+  static constexpr int kPredWidth = 0;
+  // Keep every side above 0? An ellipse or a Gaussian needs a width.
+  static constexpr bool kWiden = false;
+  // Is the value 0 unless the boxes' bounds may meet? All pairs then skips the others.
+  static constexpr bool kZeroApart = false;
+  // Is the value a truth, with no gradient?
+  static constexpr bool kBoolean = false;
+  // Does NMS use it?
+  static constexpr bool kSuppresses = false;
+
+  // The time that a pair takes, where a closed form takes 1.
+  template <class Options>
+  static Index cost(const Options&) {
+    return 1;
+  }
+};
+
+template <class Formula>
+constexpr int kPredWidthOf = Formula::kPredWidth ? Formula::kPredWidth : Formula::Shape::kWidth;
+
+// 0 for a finite box, and NaN otherwise.
+template <class V, int Width>
+ROTLOSS_INLINE V poison(const Numbers<V, Width>& box) {
+  V sum = box[0] * 0;
+  ROTLOSS_UNROLL
+  for (int i = 1; i < Width; ++i) sum = fma(box[i], V(0), sum);
+  return sum;
+}
+
+// A product in which 0 beats NaN and infinity, so that a pair that is not used adds nothing.
+template <class V>
+ROTLOSS_INLINE V times(V a, V b) {
+  return only((a != 0) & (b != 0), a * b);
+}
+
+// The weight of a pair that has one for each number. A shape with `kColumnWeights` applies those itself.
+template <class Shape, class V>
+ROTLOSS_INLINE V weight_of_columns(const Numbers<V, Shape::kWidth>& columns) {
+  V sum = 0;
+  ROTLOSS_UNROLL
+  for (int i = 0; i < Shape::kWidth; ++i) sum = sum + (Shape::kColumnWeights ? abs(columns[i]) : columns[i]);
+  return Shape::kColumnWeights ? only(sum != 0, V(1)) : sum / Shape::kWidth;
+}
+
+// What multiplies a pair's value and gradients: its weight, or NaN if that is not 0 and a box is not finite.
+template <class V, class Prepared>
+ROTLOSS_INLINE V factor(V weight, const Prepared& pred, const Prepared& target) {
+  return only(weight != 0, fma(pred.x, V(0), fma(target.x, V(0), weight)));
+}
+
+template <class V>
+ROTLOSS_INLINE V weighted(V x, V factor) {
+  return only(factor != 0, x * factor);
+}
+
+template <class V, int Width>
+ROTLOSS_INLINE Numbers<V, Width> weighted(Numbers<V, Width> gradient, V factor) {
+  ROTLOSS_UNROLL
+  for (int i = 0; i < Width; ++i) gradient[i] = weighted(gradient[i], factor);
+  return gradient;
+}
+
+template <class V, int Width>
+ROTLOSS_INLINE Numbers<V, Width> times(Numbers<V, Width> gradient, V upstream) {
+  ROTLOSS_UNROLL
+  for (int i = 0; i < Width; ++i) gradient[i] = times(gradient[i], upstream);
+  return gradient;
+}
+
+template <class V, int Width>
+ROTLOSS_INLINE void add(Numbers<V, Width>& sum, const Numbers<V, Width>& term) {
+  ROTLOSS_UNROLL
+  for (int i = 0; i < Width; ++i) sum[i] = sum[i] + term[i];
+}
+
+template <int Width, class V>
+ROTLOSS_INLINE Numbers<V, Width> all(V x) {
+  Numbers<V, Width> numbers;
+  ROTLOSS_UNROLL
+  for (int i = 0; i < Width; ++i) numbers[i] = x;
+  return numbers;
+}
+
+// The rule of NMS: does `kept` remove `other`? Both are finite.
+template <class Formula, class V, class Prepared, class Options>
+ROTLOSS_INLINE auto suppresses(const Prepared& kept, const Prepared& other, const Options& options, V threshold) {
+  return Formula::Shape::template row<Formula, kNoGrad, V>(kept, other, {}, options).value > threshold;
+}
+
+}  // namespace rotloss::ROTLOSS_ISA

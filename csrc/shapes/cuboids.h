@@ -1,0 +1,31 @@
+// Boxes (x, y, z, dx, dy, dz, yaw), with z at the centre.
+#pragma once
+
+#include "geometry/prism.h"
+#include "shapes/rectangles.h"
+
+namespace rotloss::ROTLOSS_ISA {
+
+struct Cuboids {
+  static constexpr int kWidth = 7, kSideColumn = 3;
+  static constexpr bool kColumnWeights = false;
+
+  template <class V>
+  using Prepared = Cuboid<V>;
+
+  template <class V>
+  static ROTLOSS_INLINE Cuboid<V> prepare(const Numbers<V, 7>& box) {
+    const V x = box[0] + poison(Numbers<V, 2>{box[2], box[5]});
+    return {Rectangles::prepare(Numbers<V, 5>{x, box[1], box[3], box[4], box[6]}), box[2], box[5]};
+  }
+
+  template <class Formula, unsigned Wrt, class V, class Options>
+  static ROTLOSS_INLINE Row<V, 7> row(const Cuboid<V>& pred, const Cuboid<V>& target, const Numbers<V, 7>&,
+                                      const Options& options) {
+    const Prisms<V, Wrt> q(pred, target);
+    const auto f = Formula::value(q, options);
+    return {f.value, q.grad_pred(f), q.grad_target(f)};
+  }
+};
+
+}  // namespace rotloss::ROTLOSS_ISA

@@ -1,0 +1,31 @@
+// Boxes (cx, cy, w, h, angle), as the geometric formulas take them.
+#pragma once
+
+#include "engine/row.h"
+#include "geometry/bounds.h"
+#include "geometry/pair.h"
+
+namespace rotloss::ROTLOSS_ISA {
+
+struct Rectangles {
+  static constexpr int kWidth = 5, kSideColumn = 2;
+  static constexpr bool kColumnWeights = false;
+
+  template <class V>
+  using Prepared = Rectangle<V>;
+
+  template <class V>
+  static ROTLOSS_INLINE Rectangle<V> prepare(const Numbers<V, 5>& box) {
+    return {box[0] + poison(box), box[1], box[2], box[3], box[4], direction(tame_angle(box[4]))};
+  }
+
+  template <class Formula, unsigned Wrt, class V, class Options>
+  static ROTLOSS_INLINE Row<V, 5> row(const Rectangle<V>& pred, const Rectangle<V>& target, const Numbers<V, 5>&,
+                                      const Options& options) {
+    const Pair<V, kVariables<Wrt>> q(pred, target, Formula::kWiden);
+    const auto f = Formula::value(q, options);
+    return {f.value, q.grad_pred(f), q.grad_target(f)};
+  }
+};
+
+}  // namespace rotloss::ROTLOSS_ISA

@@ -1,0 +1,136 @@
+"""Where kernels run. All that differs between the CPU and a GPU is in these two classes."""
+
+import os
+import warnings
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor, get_num_threads
+
+from . import _torch
+from ._extension import C
+
+
+class Backend:
+    """The CPU."""
+
+    address = staticmethod(Tensor.data_ptr)
+
+    def __init__(self, kernels: Any) -> None:
+        self.kernels = kernels
+
+    def launch(self, kernel: str, like: Tensor, *arguments: Any) -> Any:
+        return getattr(self.kernels, kernel)(*arguments, get_num_threads())
+
+    def workspace(self, like: Tensor, dtype: torch.dtype, size: int) -> Tensor | None:
+        """Room for the parts of sums."""
+        return None
+
+    def allocate(self, like: Tensor, dtype: torch.dtype, shape: tuple[int, ...], count: int) -> Tensor:
+        """A result that may be far larger than the inputs. Linux can grant it and kill the process as it is filled."""
+        if count > 2**26 and hasattr(os, "sysconf"):
+            size, memory = count * dtype.itemsize, os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+            if size > memory:
+                raise torch.OutOfMemoryError(
+                    f"a result of shape {tuple(shape)} needs {size / 2**30:,.1f} GiB and this machine has "
+                    f"{memory / 2**30:,.1f} GiB of memory; pass the boxes in slices"
+                )
+        return like.new_empty(shape, dtype=dtype)
+
+    def nms_inputs(self, position: int, boxes: Tensor, scores: Tensor) -> tuple[Tensor, Tensor | None, Tensor | None]:
+        """The scores, their order and a workspace, as the kernel takes them."""
+        return scores.double().contiguous(), None, None
+
+
+class CudaBackend(Backend):
+    current_gpu = staticmethod(_torch.current_gpu)
+    current_stream = staticmethod(_torch.current_stream)
+
+    def launch(self, kernel: str, like: Tensor, *arguments: Any) -> Any:
+        index = like.get_device()
+        if index == self.current_gpu():
+            return getattr(self.kernels, kernel)(*arguments, self.current_stream(index))
+        with torch.cuda.device(index):
+            return getattr(self.kernels, kernel)(*arguments, self.current_stream(index))
+
+    def workspace(self, like: Tensor, dtype: torch.dtype, size: int) -> Tensor | None:
+        return like.new_empty(size, dtype=dtype)
+
+    def allocate(self, like: Tensor, dtype: torch.dtype, shape: tuple[int, ...], count: int) -> Tensor:
+        return like.new_empty(shape, dtype=dtype)
+
+    def nms_inputs(self, position: int, boxes: Tensor, scores: Tensor) -> tuple[Tensor, Tensor | None, Tensor | None]:
+        order = (scores + 0).sort(descending=True, stable=True).indices  # adding 0 turns -0 into 0
+        size = self.kernels.nms_workspace(position, boxes.dtype is torch.float64, boxes.shape[0])
+        return scores.to(boxes.dtype).contiguous(), order, boxes.new_empty(size, dtype=torch.uint8)
+
+
+BY_IS_CPU = [CudaBackend(C.cuda), Backend(C.cpu)]
+"""The back end of a tensor ``x`` is ``BY_IS_CPU[x.is_cpu]``."""
+
+
+class Backends(NamedTuple):
+    """What this installation runs on."""
+
+    cpu: str
+    """The instruction set in use."""
+    instruction_sets: tuple[str, ...]
+    """Those that this processor can run, best first."""
+    cuda_version: str | None
+    """The version of nvcc that compiled the CUDA kernels, or None if they were not built."""
+    cuda: bool
+    """Do the CUDA kernels run on the current GPU?"""
+    threads: int
+    """How many threads share a large call on the CPU: torch's number, or 1 in a build without OpenMP."""
+
+
+def backends() -> Backends:
+    """Reports the back ends, the instruction set and the threads in use."""
+    cuda = torch.cuda.is_available() and not _cuda_obstacle(torch.cuda.current_device())
+    sets, threads = tuple(C.cpu.instruction_sets()), C.cpu.team_size(get_num_threads())
+    return Backends(C.cpu.instruction_set(), sets, C.cuda_version, cuda, threads)
+
+
+def use_instruction_set(name: str) -> None:
+    """Makes the whole process run the CPU kernels built for one of ``backends().instruction_sets``."""
+    C.cpu.use_instruction_set(name)
+
+
+def _cuda_obstacle(index: int) -> str:
+    """Why the kernels can never run on this GPU, and the cure; empty if they can. An error that may pass is raised."""
+    if torch.version.hip:
+        return "it has no kernels for ROCm"
+    if C.cuda is None:
+        return (
+            f"it was built without CUDA, because {C.cuda_note}. Reinstall it with a working nvcc on PATH, or with "
+            "ROTLOSS_CUDA=pypi set, which fetches NVIDIA's compiler for the build"
+        )
+    with torch.cuda.device(index):
+        obstacle = C.cuda.obstacle()
+    if obstacle == "driver":
+        return (
+            f"the driver is too old for its CUDA {C.cuda_version} kernels. Update the driver, or reinstall rotloss "
+            f"with an nvcc of torch's version, {torch.version.cuda}, on PATH"
+        )
+    if obstacle == "architecture":
+        needed = "{}.{}".format(*torch.cuda.get_device_capability(index))
+        return (
+            f"it was built for the architectures {C.cuda_note}, and this GPU is {needed}. Reinstall it with "
+            f"TORCH_CUDA_ARCH_LIST={needed} and an nvcc that supports that"
+        )
+    return ""
+
+
+_ready: dict[int, bool] = {}
+
+
+@_torch.constant_when_compiling
+def has_kernels(device: torch.device) -> bool:
+    if device.type != "cuda":
+        return device.type in ("cpu", "meta")
+    if device.index not in _ready:
+        if obstacle := _cuda_obstacle(device.index):
+            message = f"rotloss is using slower plain PyTorch on the GPU: {obstacle}."
+            warnings.warn(message, RuntimeWarning, stacklevel=1)
+        _ready[device.index] = not obstacle
+    return _ready[device.index]

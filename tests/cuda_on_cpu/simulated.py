@@ -1,0 +1,102 @@
+"""The library's CUDA back end, on kernels that were built for the host."""
+
+import ctypes
+import fcntl
+import functools
+import importlib
+import mmap
+import os
+import subprocess
+import sys
+import sysconfig
+from pathlib import Path
+
+import pybind11
+
+from rotloss._backends import CudaBackend
+
+ROOT = Path(__file__).parent.parent.parent
+SOURCES = Path(os.environ.get("ROTLOSS_CUDA_SOURCES", ROOT / "csrc"))  # scripts/plant_faults.py gives others
+BUILD = SOURCES.parent / "build" / f"cuda_on_cpu-{sys.implementation.cache_tag}"
+LIBC = ctypes.CDLL(None)
+
+
+@functools.cache
+def kernels():
+    """Builds what has changed."""
+    BUILD.mkdir(parents=True, exist_ok=True)
+    environment = os.environ | {"PATH": sysconfig.get_path("scripts") + os.pathsep + os.environ["PATH"]}
+    settings = {
+        "CMAKE_CXX_COMPILER": "g++",
+        "Python_EXECUTABLE": sys.executable,
+        "pybind11_DIR": pybind11.get_cmake_dir(),
+        "ROTLOSS_SOURCES": SOURCES,
+    }
+    configure = ["-GNinja", "-S", Path(__file__).parent, "-B", BUILD, *(f"-D{k}={v}" for k, v in settings.items())]
+    with (BUILD / "lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        for arguments in (configure, ["--build", BUILD]):
+            subprocess.run(["cmake", *arguments], env=environment, check=True)
+    sys.path.append(str(BUILD))
+    return importlib.import_module("cuda_on_cpu_kernels")
+
+
+class Operand:
+    """Stands for a tensor's address until the launch."""
+
+    def __init__(self, tensor):
+        self.tensor = tensor
+        last = sum((size - 1) * stride for size, stride in zip(tensor.shape, tensor.stride(), strict=True))
+        self.size = (last + 1) * tensor.element_size() if tensor.numel() else 0
+        self.before = ctypes.string_at(tensor.data_ptr(), self.size)
+
+
+class Guarded:
+    """A copy of an operand that begins, or ends, at a page that may not be touched."""
+
+    def __init__(self, operand, at_start):
+        room = -(-operand.size // mmap.PAGESIZE) * mmap.PAGESIZE
+        self.operand, self.memory = operand, mmap.mmap(-1, room + 2 * mmap.PAGESIZE)
+        base = ctypes.addressof(ctypes.c_char.from_buffer(self.memory))
+        for guard in (base, base + mmap.PAGESIZE + room):
+            assert LIBC.mprotect(ctypes.c_void_p(guard), mmap.PAGESIZE, 0) == 0
+        self.address = base + mmap.PAGESIZE + (0 if at_start else room - operand.size)
+        ctypes.memmove(self.address, operand.before, operand.size)
+
+    def contents(self):
+        return ctypes.string_at(self.address, self.operand.size)
+
+
+def placed(argument, copies, at_start):
+    if isinstance(argument, list | tuple):
+        return type(argument)([placed(x, copies, at_start) for x in argument])
+    if not isinstance(argument, Operand):
+        return argument
+    if id(argument) not in copies:
+        copies[id(argument)] = Guarded(argument, at_start)
+    return copies[id(argument)].address if argument.tensor.data_ptr() else 0
+
+
+class SimulatedBackend(CudaBackend):
+    """Runs each job twice, with the threads in opposite orders and the guard pages on opposite sides."""
+
+    address = Operand
+    current_gpu = staticmethod(lambda: -1)  # the index of a CPU tensor
+    current_stream = staticmethod(lambda index: 0)
+
+    def __init__(self):
+        super().__init__(kernels())
+
+    def launch(self, kernel, like, *arguments):
+        outcomes = []
+        for backwards in (False, True):
+            self.kernels.settings.backwards, self.kernels.settings.check_races = backwards, not backwards
+            copies = {}
+            result = super().launch(kernel, like, *placed(arguments, copies, backwards))
+            outcomes.append((result, [copy.contents() for copy in copies.values()]))
+        repeatable = outcomes[0] == outcomes[1]
+        assert repeatable, "the order of the threads changed a result"
+        for copy, after in zip(copies.values(), outcomes[0][1], strict=True):
+            if after != copy.operand.before:
+                ctypes.memmove(copy.operand.tensor.data_ptr(), after, len(after))
+        return result

@@ -1,0 +1,43 @@
+// What the stand-in for CUDA, the race checks and the Python module share.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <string>
+
+namespace sim {
+
+struct Dimensions {
+  unsigned x, y, z;
+};
+
+struct Settings {
+  bool backwards;  // reverses the order of blocks, warps and lanes
+  bool check_races;
+  unsigned most_blocks;    // caps each grid, unless 0
+  std::string load_error;  // what CUDA says when it is asked for a kernel
+  std::uint64_t launches;
+};
+extern Settings settings;
+
+// These are initialised data, which is how the race checks tell them from shared memory.
+extern Dimensions threadIdx, blockIdx, blockDim, gridDim;
+
+// Gives an error's text, or null.
+const char* run_grid(Dimensions grid, Dimensions block, const std::function<void()>& kernel);
+
+bool barrier(bool vote, int line);
+unsigned ballot(unsigned mask, bool vote, int line);
+std::uint64_t shuffle(unsigned mask, std::uint64_t bits, unsigned lane, int line);
+unsigned atomic(unsigned* to, unsigned keep, unsigned set);
+
+// For the race checks. The counts only grow.
+struct Clock {
+  std::uint32_t block, interval;        // an interval lies between two barriers
+  const char *stack_begin, *stack_end;  // of the fiber that is running, if one is
+  const char* error;
+};
+extern Clock clock;
+void forget_accesses();
+
+}  // namespace sim
