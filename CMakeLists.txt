@@ -4,6 +4,7 @@ project(rotloss LANGUAGES CXX)
 
 option(ROTLOSS_CUDA "Build the CUDA kernels" OFF)
 option(ROTLOSS_PYTHON "Build the Python module, not only the kernels" ON)
+option(ROTLOSS_SCALAR "Build the kernels without SIMD too, which otherwise only machines without it get" OFF)
 set(ROTLOSS_CUDA_CODE "" CACHE STRING "nvcc's -gencode flags")
 set(ROTLOSS_CUDA_NOTE "" CACHE STRING "The architectures that are built, or why none is")
 
@@ -16,6 +17,8 @@ include(csrc/formulas.cmake)
 if(NOT MSVC)
   # Only the multiply-adds that the formulas ask for are fused, so that a * b - b * a is 0.
   add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-ffp-contract=off;-fno-math-errno;-Wall;-Wno-unknown-pragmas>")
+  # GCC spends much of its time collecting its own garbage, unless it may take a gigabyte first.
+  add_compile_options("$<$<COMPILE_LANG_AND_ID:CXX,GNU>:--param=ggc-min-heapsize=1000000>")
   # The kernels take structs of registers field by field.
   add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-fno-strict-aliasing>")
 endif()
@@ -25,17 +28,24 @@ add_library(cpu STATIC csrc/cpu/backend.cpp csrc/cpu/nms.cpp csrc/cpu/runtime.cp
 function(add_instruction_set name)
   add_library(${name} OBJECT csrc/cpu/kernels.cpp)
   target_compile_options(${name} PRIVATE -DROTLOSS_ISA=${name} ${ARGN})
+  # The kernels are unrolled by hand, so -O3 would only slow the build.
+  target_compile_options(${name} PRIVATE "$<$<AND:$<NOT:$<BOOL:${MSVC}>>,$<CONFIG:Release>>:-O2;-ftree-vectorize>")
   target_sources(cpu PRIVATE $<TARGET_OBJECTS:${name}>)
   target_compile_definitions(cpu PRIVATE ROTLOSS_HAS_${name})
 endfunction()
 
-add_instruction_set(scalar -DROTLOSS_SCALAR)
 if(NOT MSVC AND CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64|amd64")
+  # With only 16 registers, GCC's early scheduling saves spills.
+  add_instruction_set(avx2 -mavx2 -mfma -mf16c "$<$<CXX_COMPILER_ID:GNU>:-fschedule-insns$<SEMICOLON>-fsched-pressure>")
+  add_instruction_set(avx512 -mavx512f -mavx512dq -mfma -mf16c)
   add_instruction_set(sse2)
-  add_instruction_set(avx2 -mavx2 -mfma)
-  add_instruction_set(avx512 -mavx512f -mavx512dq -mfma)
 elseif(NOT MSVC AND CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
   add_instruction_set(neon)
+else()
+  set(ROTLOSS_SCALAR ON)
+endif()
+if(ROTLOSS_SCALAR)
+  add_instruction_set(scalar -DROTLOSS_SCALAR)
 endif()
 
 # On Linux OpenMP shares torch's threads. Elsewhere a second OpenMP runtime beside torch's can abort the process.

@@ -22,6 +22,10 @@ class Backend:
     def launch(self, kernel: str, like: Tensor, *arguments: Any) -> Any:
         return getattr(self.kernels, kernel)(*arguments, get_num_threads())
 
+    def is_one(self, number: Tensor) -> bool:
+        """True only where that can be told at no cost."""
+        return number.item() == 1
+
     def workspace(self, like: Tensor, dtype: torch.dtype, size: int) -> Tensor | None:
         """Room for the parts of sums."""
         return None
@@ -52,6 +56,9 @@ class CudaBackend(Backend):
             return getattr(self.kernels, kernel)(*arguments, self.current_stream(index))
         with torch.cuda.device(index):
             return getattr(self.kernels, kernel)(*arguments, self.current_stream(index))
+
+    def is_one(self, number: Tensor) -> bool:
+        return False
 
     def workspace(self, like: Tensor, dtype: torch.dtype, size: int) -> Tensor | None:
         return like.new_empty(size, dtype=dtype)

@@ -147,7 +147,7 @@ def pairwise(
 def detections(
     boxes: Tensor, scores: Tensor, iou_threshold: float, labels: Tensor | None, width: int = 5
 ) -> tuple[Tensor, Tensor, float, Tensor | None]:
-    """The arguments of NMS, detached, with int64 labels."""
+    """The arguments of NMS, detached."""
     check_boxes("boxes", boxes, None, width)
     if boxes.ndim != 2:
         raise ValueError(f"boxes must have shape (N, {width}), got {tuple(boxes.shape)}")
@@ -157,8 +157,6 @@ def detections(
         raise ValueError(f"iou_threshold must be from 0 to 1, got {iou_threshold!r}")
     if labels is not None:
         _check_column("labels", labels, boxes)
-        # Detectors often carry the class in a column of their floating-point output.
-        labels = (labels.unique(return_inverse=True)[1] if labels.is_floating_point() else labels).long()
     return promoted(boxes.detach()), scores.detach(), threshold, labels
 
 

@@ -1,11 +1,12 @@
 """Calls the kernels. It allocates results and hands over addresses, so it takes real tensors that have been checked:
 ``pred`` and ``target`` have one rank and broadcast, and a weight or an upstream gradient has the pairs' whole shape."""
 
+from collections.abc import Callable
 from math import prod
 from typing import Any
 
 import torch
-from torch import Tensor, contiguous_format, empty_like, float32, float64
+from torch import Tensor, empty_like, float32, float64
 
 from ._backends import BY_IS_CPU
 from ._formulas import REGISTRY, Formula
@@ -21,7 +22,7 @@ def _launch(
     launcher: str,
     formula: Formula,
     shape: tuple[int, ...],
-    operands: tuple[Tensor, Tensor | None, Tensor | None, Tensor | None],
+    operands: tuple[Tensor, Tensor, Tensor | None, Tensor | None],
     scale: float | None,
     results: tuple[Tensor | None, Tensor | None, Tensor | None],
     room: int = 0,
@@ -31,23 +32,26 @@ def _launch(
     gradients. ``room`` is how much workspace a GPU may have."""
     if (rank := len(shape)) > 3:
         shape = prod(shape[:-2]), *shape[-2:]
-        folded: Any = [x if x is None else x.reshape(*shape, *x.shape[rank:]) for x in operands]
+        folded: Any = [x if x is None or not x.ndim else x.reshape(*shape, *x.shape[rank:]) for x in operands]
         operands, rank = folded, 3
-    pred, _, weight, _ = operands
-    backend, dtype = BY_IS_CPU[pred.is_cpu], float64 if pred.dtype is float64 else float32
-    address = backend.address
-    views: list[Any] = [0, 0, 0, 0]  # as csrc/python/kernels.h reads them
-    for i, x in enumerate(operands):
-        if x is not None:
-            plain = x.dtype is dtype and x.is_contiguous() and (x is not weight or x.ndim == rank)
-            views[i] = address(x) if plain else (address(x), _STORAGE[x.dtype], x.stride())
-    value, grad_pred, grad_target = results
+    (pred, target, weight, upstream), (value, grad_pred, grad_target) = operands, results
+    backend, stored = BY_IS_CPU[pred.is_cpu], pred.dtype
+    address, dtype = backend.address, float64 if stored is float64 else float32
     workspace = backend.workspace(pred, dtype, room) if room else None
+    # Contiguous numbers of the computed type go as a bare address. This is written out, as a small call is all overhead.
     backend.launch(
-        launcher, pred, REGISTRY[formula[0]].position, formula[1], dtype is float64, shape, pred_axis, views, scale,
+        launcher, pred, REGISTRY[formula[0]].position, formula[1], dtype is float64, shape, pred_axis,
+        address(pred) if stored is dtype and pred.is_contiguous() else _view(address, pred),
+        address(target) if target.dtype is dtype and target.is_contiguous() else _view(address, target),
+        0 if weight is None else _view(address, weight), 0 if upstream is None else _view(address, upstream), scale,
         0 if value is None else address(value), 0 if grad_pred is None else address(grad_pred),
         0 if grad_target is None else address(grad_target), 0 if workspace is None else address(workspace), room,
     )  # fmt: skip
+
+
+def _view(address: Callable[[Tensor], int], x: Tensor) -> tuple[int, int, tuple[int, ...]]:
+    """An operand as csrc/python/kernels.h reads it."""
+    return address(x), _STORAGE[x.dtype], x.stride()
 
 
 def _expanded(boxes: Tensor, lead: tuple[int, ...]) -> Tensor:
@@ -63,33 +67,35 @@ def value_type(formula: Formula, pred: Tensor) -> torch.dtype:
 
 
 def loss(
-    formula: Formula, pred: Tensor, target: Tensor, weight: Tensor | None, scale: float | None, kept: int
+    formula: Formula,
+    pred: Tensor,
+    target: Tensor,
+    weight: Tensor | None,
+    lead: tuple[int, ...],
+    scale: float | None,
+    kept: int,
 ) -> tuple[Tensor, Tensor | None, Tensor | None]:
-    """The weighted pairs, or ``scale`` times their sum; then ``kept`` gradients: 0, 1 for ``pred``, or 2 for ``target``
-    too. A tensor whose gradient is kept has a box for each pair."""
-    shape, matrix = pred.shape, None
-    if shape == target.shape:
-        lead: tuple[int, ...] = shape[:-1]
-    else:
-        lead = pair_shape(pred, target)
-        if kept or not (matrix := as_matrix(pred, target, lead)):
-            pred, target = _expanded(pred, lead), _expanded(target, lead)
-    count, dtype = prod(lead), value_type(formula, pred)
+    """The weighted pairs, whose shape is ``lead``, or ``scale`` times their sum; then ``kept`` gradients: 0, 1 for
+    ``pred``, or 2 for ``target`` too. A tensor whose gradient is kept has a box for each pair."""
+    count, room = prod(lead), 0
     if scale is None:
-        value, room = BY_IS_CPU[pred.is_cpu].allocate(pred, dtype, lead, count), 0
+        value = BY_IS_CPU[pred.is_cpu].allocate(pred, value_type(formula, pred), lead, count)
     else:
-        value, room = pred.new_empty((), dtype=dtype), _PARTIAL_SUMS if count > _ONE_BLOCK else 0
-    if matrix:
-        operands = _folded(matrix, pred, target, weight, None)
-        _launch("pairs", formula, matrix.sizes(lead), operands, scale, (value, None, None), room, matrix.pred_axis)
-        return value, None, None
-    results = (
-        value,
-        empty_like(pred, memory_format=contiguous_format) if kept else None,
-        empty_like(target, memory_format=contiguous_format) if kept > 1 else None,
-    )
+        value = pred.new_empty(()) if pred.dtype is float32 else pred.new_empty((), dtype=value_type(formula, pred))
+        room = _PARTIAL_SUMS if count > _ONE_BLOCK else 0
+    if pred.shape != target.shape:
+        if not kept and (matrix := as_matrix(pred, target, lead)):
+            operands = _folded(matrix, pred, target, weight, None)
+            _launch("pairs", formula, matrix.sizes(lead), operands, scale, (value, None, None), room, matrix.pred_axis)
+            return value, None, None
+        pred, target = _expanded(pred, lead), _expanded(target, lead)
+    results = value, _like(pred) if kept else None, _like(target) if kept > 1 else None
     _launch("rows", formula, lead, (pred, target, weight, None), scale, results, room)
     return results
+
+
+def _like(boxes: Tensor) -> Tensor:
+    return empty_like(boxes) if boxes.is_contiguous() else boxes.new_empty(boxes.shape)
 
 
 def table(formula: Formula, a: Tensor, b: Tensor) -> Tensor:
@@ -98,15 +104,10 @@ def table(formula: Formula, a: Tensor, b: Tensor) -> Tensor:
     value = backend.allocate(a, value_type(formula, a), (n, m), n * m)
     if n and m:
         (a_row, a_column), (b_row, b_column), address = a.stride(), b.stride(), backend.address
-        views = [
-            (address(a), _STORAGE[a.dtype], (a_row, 0, a_column)),
-            (address(b), _STORAGE[b.dtype], (0, b_row, b_column)),
-            0,
-            0,
-        ]
         backend.launch(
-            "pairs", a, REGISTRY[formula[0]].position, formula[1], a.dtype is float64, (n, m), 1, views, None,
-            address(value), 0, 0, 0, 0,
+            "pairs", a, REGISTRY[formula[0]].position, formula[1], a.dtype is float64, (n, m), 1,
+            (address(a), _STORAGE[a.dtype], (a_row, 0, a_column)), (address(b), _STORAGE[b.dtype], (0, b_row, b_column)),
+            0, 0, None, address(value), 0, 0, 0, 0,
         )  # fmt: skip
     return value
 
@@ -146,18 +147,11 @@ def gradients(
     return [g if g is None else g.sum_to_size(x.shape).to(x.dtype) for g, x in zip(found, given, strict=True)]
 
 
-def scale_rows(formula: Formula, gradient: Tensor, upstream: Tensor) -> None:
+def scale_rows(formula: Formula, gradient: Tensor, upstream: Tensor) -> Tensor:
     """Multiplies each row of a kept gradient by its upstream number, or all by one, in place. 0 times NaN is 0."""
-    if upstream.ndim:
-        _launch("scale", formula, upstream.shape, (gradient, None, None, upstream), None, (None, gradient, None))
-        return
-    backend, (position, width, *_) = BY_IS_CPU[gradient.is_cpu], REGISTRY[formula[0]]
-    rows = backend.address(gradient)
-    views = [(rows, _STORAGE[gradient.dtype], (width, 1)), 0, 0, (backend.address(upstream), 0, ())]
-    backend.launch(
-        "scale", gradient, position, formula[1], upstream.dtype is float64, (gradient.numel() // width,), 0, views,
-        None, 0, rows, 0, 0, 0,
-    )  # fmt: skip
+    if upstream.ndim or not BY_IS_CPU[upstream.is_cpu].is_one(upstream):
+        _launch("scale", formula, gradient.shape[:-1], (gradient, gradient, None, upstream), None, (None, gradient, None))
+    return gradient
 
 
 def polar(boxes: Tensor, n: int, upstream: Tensor | None = None) -> Tensor:

@@ -28,10 +28,13 @@ in_func_transform = _find("_C._are_functorch_transforms_active")
 _interpreters = _find("_C._functorch.get_interpreter_stack")
 _dispatch_modes = _find("_C._len_torch_dispatch_stack")
 _function_modes = _find("_C._is_torch_function_mode_enabled")
-_jit_trace = _find("_C._get_tracing_state")
+_jit_trace = _find("_C._is_tracing")
 _has_storage = _find("_C._has_storage")
 _is_zero = _find("Tensor._is_zerotensor")
 _has_forward_level = _find("autograd.forward_ad._current_level", None) is not None
+
+# Older releases cannot tell, and so may always have them.
+_hooks = getattr(torch._C._autograd, "_top_saved_tensors_default_hooks", lambda _: True)
 
 # Builds of torch without CUDA lack these two.
 current_gpu = getattr(torch._C, "_cuda_getDevice", torch.cuda.current_device)
@@ -43,6 +46,10 @@ def in_forward_mode(*tensors: Tensor | None) -> bool:
     if _has_forward_level:
         return forward_ad._current_level >= 0
     return any(x is not None and forward_ad.unpack_dual(x).tangent is not None for x in tensors)
+
+
+def has_saved_tensor_hooks() -> bool:
+    return _hooks(True) is not None
 
 
 def under(transform: str) -> bool:

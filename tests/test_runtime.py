@@ -59,11 +59,11 @@ def test_instruction_sets():
     before = rotloss.backends()
     assert before.cpu == before.instruction_sets[0]
     try:
-        rotloss.use_instruction_set("scalar")
-        assert rotloss.backends().cpu == "scalar"
+        rotloss.use_instruction_set(before.instruction_sets[-1])
+        assert rotloss.backends().cpu == before.instruction_sets[-1]
     finally:
         rotloss.use_instruction_set(before.cpu)
-    with pytest.raises(ValueError, match=r"must be one of .*scalar.* got 'mmx'"):
+    with pytest.raises(ValueError, match=f"must be one of {before.cpu}.* got 'mmx'"):
         rotloss.use_instruction_set("mmx")
 
 
@@ -98,7 +98,7 @@ def test_a_torch_without_its_private_names():
 import torch
 from torch.autograd import forward_ad
 hidden = [(torch._C, name) for name in ("_are_functorch_transforms_active", "_len_torch_dispatch_stack", "_has_storage",
-    "_is_torch_function_mode_enabled", "_get_tracing_state")]
+    "_is_torch_function_mode_enabled", "_is_tracing")]
 hidden += [(torch._C._functorch, "get_interpreter_stack"), (forward_ad, "_current_level")]
 values = [getattr(*place) for place in hidden]
 for place in hidden: delattr(*place)

@@ -12,17 +12,19 @@ struct Range {
 };
 
 // The most boxes that all pairs prepares at once, on the side that fills the SIMD lanes and on the other.
-constexpr int kTileLanes = 512, kTileSingles = 128;
+constexpr int tile_lanes(int number_size) { return 4096 / number_size; }
+constexpr int kTileSingles = 128;
+
+// Tells a long job to give up. See runtime.h.
+class Watch;
+bool must_stop(Watch&);
 
 struct Tile {
   Index batch;
   int lane_axis;  // 1 or 2
   Range singles, lanes;
+  Watch* watch;
 };
-
-// Tells a long job to give up. See runtime.h.
-class Watch;
-bool must_stop(Watch&);
 
 // NMS's index is a tree of bounding volumes with this many children to a node.
 constexpr int kFanOut = 16, kMaxDepth = 16;

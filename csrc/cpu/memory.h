@@ -28,6 +28,45 @@ ROTLOSS_INLINE void prefetch([[maybe_unused]] const Object& object) {
 #endif
 }
 
+// The structs that the formulas pass around hold nothing but registers, and so can be taken field by field.
+template <class V, class Struct>
+ROTLOSS_INLINE V& field(Struct& fields, int i) {
+  return reinterpret_cast<V*>(&fields)[i];
+}
+
+// Two structs of single registers as one of twin registers.
+template <class Wide, class V, class Narrow, int... I>
+ROTLOSS_INLINE Wide join(const Narrow& first, const Narrow& second, std::integer_sequence<int, I...>) {
+  Wide wide;
+  ((field<V>(wide, 2 * I) = field<const V>(first, I), field<V>(wide, 2 * I + 1) = field<const V>(second, I)), ...);
+  return wide;
+}
+template <class Wide, class V, class Narrow>
+ROTLOSS_INLINE Wide join(const Narrow& first, const Narrow& second) {
+  return join<Wide, V>(first, second, kUpTo<sizeof(Narrow) / sizeof(V)>);
+}
+
+// One of twin registers; a single one is its own first half.
+template <int Which, class T, bool Twice>
+ROTLOSS_INLINE Real<T> half(Real<T, Twice> x) {
+  return field<Real<T>>(x, Which);
+}
+template <int Which, class V, int W, int... I>
+ROTLOSS_INLINE auto half(const Numbers<V, W>& boxes, std::integer_sequence<int, I...>) {
+  return Numbers<Real<typename V::Scalar>, W>{half<Which>(boxes[I])...};
+}
+template <int Which, class V, int W>
+ROTLOSS_INLINE auto half(const Numbers<V, W>& boxes) {
+  return half<Which>(boxes, kUpTo<W>);
+}
+
+// Copies `count` numbers and pads them with zeros. Out of line, to keep ragged ends out of the hot loops.
+template <class T>
+ROTLOSS_OUTLINE void copy_padded(T* to, const T* from, Index count, Index padded) {
+  memcpy(to, from, count * sizeof(T));
+  if (padded > count) memset(to + count, 0, (padded - count) * sizeof(T));
+}
+
 template <class T>
 ROTLOSS_INLINE Real<T> load(const T* from) {
   typename Real<T>::Raw raw;
@@ -41,48 +80,82 @@ ROTLOSS_INLINE void store(T* to, Real<T> x) {
   memcpy(to, &raw, sizeof raw);
 }
 
-// 0, 1, 2 and so on.
-template <class T, int... I>
-ROTLOSS_INLINE Real<T> lane_numbers(std::integer_sequence<int, I...>) {
-  return Real<T>::of(typename Real<T>::Raw{T(I)...});
-}
-template <class T>
-ROTLOSS_INLINE Real<T> lane_numbers() {
-  return lane_numbers<T>(kUpTo<Real<T>::kLanes>);
-}
-
-template <class T>
-ROTLOSS_INLINE double sum_lanes(Real<T> x) {
-  double lane[Real<T>::kLanes];
-  ROTLOSS_UNROLL
-  for (int i = 0; i < Real<T>::kLanes; ++i) lane[i] = reinterpret_cast<const T*>(&x)[i];
-  ROTLOSS_UNROLL
-  for (int step = Real<T>::kLanes / 2; step > 0; step /= 2) {
-    ROTLOSS_UNROLL
-    for (int i = 0; i < step; ++i) lane[i] += lane[i + step];
+// From here on `count` is how many lanes the array has left. The others are read as 0, and not written.
+template <bool Twice = false, class T>
+ROTLOSS_INLINE Real<T, Twice> load(const T* from, Index count) {
+  constexpr int L = Real<T, Twice>::kLanes;
+  T padded[L];
+  if (!ROTLOSS_USUALLY(L == 1 || count >= L)) copy_padded(padded, from, count, L), from = padded;
+  if constexpr (Twice) {
+    return join<Real<T, true>, Real<T>>(load(from), load(from + L / 2));
+  } else {
+    return load(from);
   }
-  return lane[0];
 }
 
-template <int W, class T>
-ROTLOSS_INLINE Numbers<Real<T>, W> load_boxes(const T* from) {
-  Numbers<Real<T>, W> flat;
-  ROTLOSS_UNROLL
-  for (int i = 0; i < W; ++i) flat[i] = load(from + i * Real<T>::kLanes);
-  return Transpose<Real<T>, W>::to_fields(flat, kUpTo<W>);
+template <class T, class V>
+ROTLOSS_INLINE void store(T* to, V x, Index count) {
+  T whole[V::kLanes];
+  const bool ragged = !ROTLOSS_USUALLY(V::kLanes == 1 || count >= V::kLanes);
+  store(ragged ? whole : to, half<0>(x));
+  if constexpr (V::kTwice) store((ragged ? whole : to) + V::kLanes / 2, half<1>(x));
+  if (ragged) copy_padded(to, whole, count, count);
 }
 
-template <int W, class T>
-ROTLOSS_INLINE void store_boxes(T* to, const Numbers<Real<T>, W>& boxes) {
-  const auto flat = Transpose<Real<T>, W>::to_memory(boxes, kUpTo<W>);
-  ROTLOSS_UNROLL
-  for (int i = 0; i < W; ++i) store(to + i * Real<T>::kLanes, flat[i]);
+template <int W, class T, int... I>
+ROTLOSS_INLINE Numbers<Real<T>, W> load_boxes(const T* from, std::integer_sequence<int, I...> each) {
+  return Transpose<Real<T>, W>::to_fields({load(from + I * Real<T>::kLanes)...}, each);
+}
+template <int W, bool Twice = false, class T>
+ROTLOSS_INLINE Numbers<Real<T, Twice>, W> load_boxes(const T* from, Index count) {
+  constexpr int L = Real<T, Twice>::kLanes;
+  T padded[W * L];
+  if (!ROTLOSS_USUALLY(L == 1 || count >= L)) copy_padded(padded, from, W * count, W * L), from = padded;
+  if constexpr (Twice) {
+    return join<Numbers<Real<T, true>, W>, Real<T>>(load_boxes<W>(from, kUpTo<W>),
+                                                    load_boxes<W>(from + W * L / 2, kUpTo<W>));
+  } else {
+    return load_boxes<W>(from, kUpTo<W>);
+  }
 }
 
-// The structs that the formulas pass around hold nothing but registers, and so can be taken field by field.
-template <class V, class Struct>
-ROTLOSS_INLINE V& field(Struct& fields, int i) {
-  return reinterpret_cast<V*>(&fields)[i];
+template <int W, class T, int... I>
+ROTLOSS_INLINE void store_boxes(T* to, const Numbers<Real<T>, W>& boxes, std::integer_sequence<int, I...> each) {
+  const auto flat = Transpose<Real<T>, W>::to_memory(boxes, each);
+  (store(to + I * Real<T>::kLanes, flat[I]), ...);
+}
+template <int W, class T, class V>
+ROTLOSS_INLINE void store_boxes(T* to, const Numbers<V, W>& boxes, Index count) {
+  constexpr int L = V::kLanes;
+  T whole[W * L];
+  const bool ragged = !ROTLOSS_USUALLY(L == 1 || count >= L);
+  store_boxes(ragged ? whole : to, half<0>(boxes), kUpTo<W>);
+  if constexpr (V::kTwice) store_boxes((ragged ? whole : to) + W * L / 2, half<1>(boxes), kUpTo<W>);
+  if (ragged) copy_padded(to, whole, W * count, W * count);
+}
+
+// 0, 1, 2 and so on.
+template <class T, bool Twice = false>
+ROTLOSS_INLINE Real<T, Twice> lane_numbers() {
+  static constexpr T numbers[] = {0,  1,  2,  3,  4,  5,  6,  7,  8,  9,  10, 11, 12, 13, 14, 15,
+                                  16, 17, 18, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28, 29, 30, 31};
+  return load<Twice>(numbers, Real<T, Twice>::kLanes);
+}
+
+template <int Step>
+struct Across {
+  static constexpr int at(int i) { return i ^ Step; }
+};
+
+template <class T, bool Twice, int Step = Real<T>::kLanes / 2>
+ROTLOSS_INLINE double sum_lanes(Real<T, Twice> x) {
+  if constexpr (Twice) {
+    return sum_lanes(half<0>(x) + half<1>(x));
+  } else if constexpr (Step > 0) {
+    return sum_lanes<T, false, Step / 2>(x + shuffle<Across<Step>>(x, x));
+  } else {
+    return field<T>(x, 0);
+  }
 }
 
 // One lane of each field, in every lane.

@@ -17,8 +17,11 @@ class NmsTree {
   static constexpr int W = Shape::kWidth, L = V::kLanes;
 
   struct alignas(64) Leaf {
-    Bounds<V> bounds[kFanOut / L];
     Prepared boxes[kFanOut / L];
+    V reach_x[kFanOut / L], reach_y[kFanOut / L];
+    T size[kFanOut];
+
+    ROTLOSS_INLINE Bounds<V> bounds(int i) const { return {boxes[i].x, boxes[i].y, reach_x[i], reach_y[i]}; }
   };
 
   // For each child, the range of some quantities over its boxes.
@@ -79,23 +82,22 @@ class NmsTree {
       remove(leaf, 1u << child);
       Query query;
       const auto& box = query.box = repeat_lane<T>(leaves_[leaf].boxes[child / L], child % L);
-      const auto& bounds = query.bounds = repeat_lane<T>(leaves_[leaf].bounds[child / L], child % L);
-      const V size = size_of(box);
-      if (!V::any(size > 0)) continue;
+      const auto& bounds = query.bounds = {box.x, box.y, repeat_lane<T>(leaves_[leaf].reach_x[child / L], child % L),
+                                           repeat_lane<T>(leaves_[leaf].reach_y[child / L], child % L)};
+      const T size = leaves_[leaf].size[child];
+      if (!(size > 0)) continue;
       query.low[0] = bounds.x - bounds.reach_x, query.low[1] = bounds.y - bounds.reach_y, query.low[2] = size * ratio;
       query.high[0] = bounds.x + bounds.reach_x, query.high[1] = bounds.y + bounds.reach_y,
       query.high[2] = size / ratio;
       query.slanted = levels_ > 1 && V::any(bounds.reach_x * bounds.reach_y > size * size * 2);
       if (query.slanted) aim(query);
-      visit(levels_ - 1, 0, query);
+      levels_ == 1 ? visit_leaf(0, query) : visit(levels_ - 1, 0, query);
       if (visits_ > 4096) {
         if (must_stop(*group_.watch)) return;
         visits_ = 0;
       }
     }
   }
-
-  static ROTLOSS_INLINE V size_of(const Prepared& box) { return sqrt(abs(box.w)) * sqrt(abs(box.h)); }
 
   // The unit vector along the box's longer side, pointing to the right.
   static ROTLOSS_INLINE Direction<V> length_axis(const Prepared& box) {
@@ -166,9 +168,12 @@ class NmsTree {
              W * sizeof(T));
     }
     for (int k = 0; k < kFanOut; k += L) {
-      const auto& box = leaves_[i].boxes[k / L] = Shape::prepare(load_boxes<W>(numbers + W * k));
-      const auto& bounds = leaves_[i].bounds[k / L] = bounds_of(box);
-      const V centre[3] = {bounds.x, bounds.y, size_of(box)}, reach[3] = {bounds.reach_x, bounds.reach_y, 0};
+      const auto& box = leaves_[i].boxes[k / L] = Shape::prepare(load_boxes<W>(numbers + W * k, L));
+      const auto bounds = bounds_of(box);
+      const V size = sqrt(abs(box.w)) * sqrt(abs(box.h));
+      leaves_[i].reach_x[k / L] = bounds.reach_x, leaves_[i].reach_y[k / L] = bounds.reach_y;
+      store(leaves_[i].size + k, size);
+      const V centre[3] = {bounds.x, bounds.y, size}, reach[3] = {bounds.reach_x, bounds.reach_y, 0};
       for (int d = 0; d < 3; ++d)
         store(&node.low[d][k], centre[d] - reach[d]), store(&node.high[d][k], centre[d] + reach[d]);
     }
@@ -214,9 +219,10 @@ class NmsTree {
   }
 
   ROTLOSS_OUTLINE void visit_leaf(Index i, const Query& query) {
+    ++visits_;
     unsigned hits = 0;
     for (int k = 0; k < kFanOut; k += L) {
-      const unsigned near = V::lanes(may_meet(query.bounds, leaves_[i].bounds[k / L])) & group_.live[i] >> k;
+      const unsigned near = V::lanes(may_meet(query.bounds, leaves_[i].bounds(k / L))) & group_.live[i] >> k;
       if (!near) continue;
       hits |= (V::lanes(suppresses<Formula>(query.box, leaves_[i].boxes[k / L], options_, V(threshold_))) & near) << k;
     }
@@ -224,8 +230,6 @@ class NmsTree {
   }
 
   ROTLOSS_OUTLINE void visit(int level, Index i, const Query& query) {
-    ++visits_;
-    if (level == 0) return visit_leaf(i, query);
     unsigned hits = 0;
     const Node& ranges = node<Node>(level, i);
     for (int k = 0; k < kFanOut; k += L) {
@@ -238,7 +242,8 @@ class NmsTree {
       hits |= near << k;
     }
     for (hits &= group_.live[start_[level] + i]; hits; hits &= hits - 1) {
-      visit(level - 1, i * kFanOut + lowest_bit(hits), query);
+      const Index child = i * kFanOut + lowest_bit(hits);
+      level == 1 ? visit_leaf(child, query) : visit(level - 1, child, query);
     }
   }
 

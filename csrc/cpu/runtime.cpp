@@ -35,7 +35,9 @@ std::vector<const InstructionSet*> find_runnable() {
 #ifdef ROTLOSS_HAS_neon
   sets.push_back(&neon::instruction_set);
 #endif
+#ifdef ROTLOSS_HAS_scalar
   sets.push_back(&scalar::instruction_set);
+#endif
   return sets;
 }
 

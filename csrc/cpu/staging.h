@@ -1,5 +1,5 @@
-// Between views and small arrays of native numbers. What is strided, of another type, or too short to fill its last
-// register passes through the cache here; anything else is used where it lies.
+// Between views and small arrays of native numbers. What is strided or of another type passes
+// through the cache here; anything else is used where it lies.
 #pragma once
 
 #include "cpu/memory.h"
@@ -8,12 +8,17 @@
 namespace rotloss::ROTLOSS_ISA {
 
 // The most rows that are staged at once.
-constexpr int kStaged = 128;
+template <class T>
+constexpr int kStaged = cpu::tile_lanes(sizeof(T));
 
 template <int W, class Element>
-ROTLOSS_INLINE void gather(Element* to, const Element* from, const View& view, Index stride, Index count) {
+ROTLOSS_INLINE void gather(Element* __restrict to, const Element* from, const View& view, Index stride, Index count) {
   if (view.width == W && (W == 1 || view.column == 1)) {
     if (stride == W) return (void)memcpy(to, from, count * W * sizeof *to);
+    if (W == 1 && stride == 0) {
+      for (Index i = 0; i < count; ++i) to[i] = *from;
+      return;
+    }
     // One move of eight numbers beats several. The excess lies within the rows that follow, on both sides.
     Index i = 0;
     if (W > 4 && stride >= 8 - W) {
@@ -34,14 +39,19 @@ ROTLOSS_OUTLINE void copy_rows(T* to, const View& view, Index offset, Index stri
   if (view.storage == Storage::native)
     return gather<W>(to, static_cast<const T*>(view.data) + offset, view, stride, count);
   if constexpr (sizeof(T) == 4) {
-    Half packed[kStaged * W];
+    Half packed[kStaged<T> * W];
     const Half* from = static_cast<const Half*>(view.data) + offset;
     if (stride != W || view.width != W || (W > 1 && view.column != 1)) {
       gather<W>(packed, from, view, stride, count);
       from = packed;
     }
     if (view.storage == Storage::float16) {
-      for (Index i = 0; i < count * W; ++i) to[i] = widen<Storage::float16>(from[i]);
+      Index i = 0;
+#ifdef __F16C__
+      for (; i + 8 <= count * W; i += 8)
+        _mm256_storeu_ps(to + i, _mm256_cvtph_ps(_mm_loadu_si128((const __m128i*)(from + i))));
+#endif
+      for (; i < count * W; ++i) to[i] = widen<Storage::float16>(from[i]);
     } else {
       for (Index i = 0; i < count * W; ++i) to[i] = widen<Storage::bfloat16>(from[i]);
     }
@@ -60,62 +70,52 @@ ROTLOSS_OUTLINE void copy_out(const View& view, Index offset, Index stride, cons
   } else if constexpr (sizeof(T) == 4) {  // only gradients, which are contiguous
     Half* __restrict to = static_cast<Half*>(view.data) + offset;
     if (view.storage == Storage::float16) {
-      for (Index i = 0; i < count; ++i) to[i] = narrow<Storage::float16>(from[i]);
+      Index i = 0;
+#ifdef __F16C__
+      for (; i + 8 <= count; i += 8)
+        _mm_storeu_si128((__m128i*)(to + i), _mm256_cvtps_ph(_mm256_loadu_ps(from + i), _MM_FROUND_TO_NEAREST_INT));
+#endif
+      for (; i < count; ++i) to[i] = narrow<Storage::float16>(from[i]);
     } else {
       for (Index i = 0; i < count; ++i) to[i] = narrow<Storage::bfloat16>(from[i]);
     }
   }
 }
 
-// Room for the rows of one operand. It gives them as whole registers, padded with zeros.
+// Room for the rows of one operand. An absent operand gives null.
 template <class T, int W>
-class Stage {
-  static constexpr int L = Real<T>::kLanes;
+struct Stage {
+  alignas(64) T room[kStaged<T> * W];
 
- public:
+  static ROTLOSS_INLINE bool in_place(const View& view, Index stride) {
+    return view.storage == Storage::native && stride == W && view.width == W && (W == 1 || view.column == 1);
+  }
+
   // Rows that lie `stride` apart.
   ROTLOSS_INLINE const T* read(const View& view, Index offset, Index stride, Index count) {
-    if (in_place(view, count) && stride == W && view.width == W && (W == 1 || view.column == 1)) {
-      return static_cast<const T*>(view.data) + offset;
-    }
-    copy_rows<W>(room_, view, offset, stride, count);
-    return pad(count);
+    if (in_place(view, stride)) return static_cast<const T*>(view.data) + offset;
+    copy_rows<W>(room, view, offset, stride, count);
+    return room;
   }
 
   // Rows that are counted through all three dimensions.
   ROTLOSS_INLINE const T* read(const View& view, const Index (&shape)[3], Index first, Index count) {
-    return view.flat ? read(view, first * view.stride[2], view.stride[2], count)
-                     : read_lines(view, shape, first, count);
-  }
-
-  // Where to put contiguous rows, before `write` is called with the same arguments.
-  ROTLOSS_INLINE T* place(const View& view, Index first, Index count) {
-    return view.data && in_place(view, count) ? static_cast<T*>(view.data) + first * W : room_;
-  }
-  ROTLOSS_INLINE void write(const View& view, Index first, Index count) const {
-    if (view.data && !in_place(view, count)) copy_out(view, first * W, 1, room_, count * W);
-  }
-
- private:
-  static ROTLOSS_INLINE bool in_place(const View& view, Index count) {
-    return view.storage == Storage::native && count % L == 0;
-  }
-
-  ROTLOSS_OUTLINE const T* read_lines(const View& view, const Index (&shape)[3], Index first, Index count) {
+    if (!view.data) return nullptr;
+    if (view.flat) return read(view, first * view.stride[2], view.stride[2], count);
     for (Index done = 0, part; done < count; done += part) {
       part = least(count - done, shape[2] - (first + done) % shape[2]);
-      copy_rows<W>(room_ + done * W, view, offset_of(view, shape, first + done), view.stride[2], part);
+      copy_rows<W>(room + done * W, view, offset_of(view, shape, first + done), view.stride[2], part);
     }
-    return pad(count);
+    return room;
   }
 
-  ROTLOSS_INLINE const T* pad(Index count) {
-    ROTLOSS_UNROLL
-    for (int k = 0; k < W; ++k) store(room_ + count * W + k * L, Real<T>(0));
-    return room_;
+  // Where to put a result's rows, before `write` is called.
+  ROTLOSS_INLINE T* place(const View& view, Index first) {
+    return !view.data ? nullptr : view.storage == Storage::native ? static_cast<T*>(view.data) + first * W : room;
   }
-
-  alignas(64) T room_[(kStaged + L) * W];
+  ROTLOSS_INLINE void write(const View& view, Index first, Index count) const {
+    if (view.data && view.storage != Storage::native) copy_out(view, first * W, 1, room, count * W);
+  }
 };
 
 }  // namespace rotloss::ROTLOSS_ISA

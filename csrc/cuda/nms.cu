@@ -58,7 +58,7 @@ __global__ void __launch_bounds__(kThreads) prepare_kernel(const NmsJob job, con
     const Index row = job.order[rank < s.rows ? rank : 0];
     const auto box = Shape::prepare(read_box<Shape::kWidth>(static_cast<const T*>(job.boxes) + Shape::kWidth * row));
     const T score = static_cast<const T*>(job.scores)[row];
-    const Word alive = __ballot_sync(kWholeWarp, rank < s.rows && box.x == box.x && score == score);
+    const Word alive = __ballot_sync(kWholeWarp, rank < s.rows && box.angle * 0 == 0 && score == score);
     s.bounds[rank] = bounds_of(box);
     if (rank < s.rows) s.boxes[rank] = box;
     if (rank < s.rows && s.labels) s.labels[rank] = job.labels[row];

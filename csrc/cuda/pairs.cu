@@ -94,10 +94,9 @@ __global__ void __launch_bounds__(kThreads)
           if (weight != 0 && upstream != 0) {
             const auto other = others[i];
             const auto pred = own_is_pred ? own : other, target = own_is_pred ? other : own;
-            const V k = factor(weight, pred, target);
-            const auto row = Shape::template row<Formula, Wrt, V>(pred, target, columns, options);
-            value = row.value * k;
-            add(sum, times(weighted(Wrt == kGradPred ? row.grad_pred : row.grad_target, k * scale), upstream));
+            const auto row = weighted_row<Formula, Wrt>(pred, target, weight, columns, options, V(scale));
+            value = row.value;
+            add(sum, times(Wrt == kGradPred ? row.grad_pred : row.grad_target, upstream));
           }
           total += value.raw;
           if (Wrt == kNoGrad && !job.reduce) write_value<Formula>(job.value, offset(job.value, top + i), value.raw);

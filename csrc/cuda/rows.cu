@@ -43,10 +43,8 @@ __global__ void __launch_bounds__(kThreads)
       if (weight != 0) {
         const auto pred_numbers = read_box<W, T>(job.pred, offset_of(job.pred, job.shape, me));
         const auto target_numbers = read_box<W, T>(job.target, offset_of(job.target, job.shape, me));
-        const auto pred = Shape::prepare(pred_numbers), target = Shape::prepare(target_numbers);
-        const V k = factor(weight, pred, target);
-        row = Shape::template row<Formula, Wrt, V>(pred, target, columns, options);
-        row = {row.value * k, weighted(row.grad_pred, k * scale), weighted(row.grad_target, k * scale)};
+        row = weighted_row<Formula, Wrt>(Shape::prepare(pred_numbers), Shape::prepare(target_numbers), weight, columns,
+                                         options, V(scale));
         if (Wrt != kNoGrad && job.upstream.data) {
           const V upstream = read_number<T>(job.upstream, offset_of(job.upstream, job.shape, me));
           row = {row.value, times(row.grad_pred, upstream), times(row.grad_target, upstream)};

@@ -1,8 +1,8 @@
 // One pair under any formula, with the rules that all of them share: weights, unused pairs and non-finite boxes.
 //
 // A shape says what a box is: its `kWidth`, the `Prepared` form that holds all work on one box alone, `prepare`, and
-// `row<Formula, Wrt>`, which sets two prepared boxes before the formula. A prepared box's `x` is NaN unless it is
-// finite.
+// `row<Formula, Wrt>`, which sets two prepared boxes before the formula. A prepared box's `angle` is finite only if the
+// box is.
 #pragma once
 
 #include "engine/options.h"
@@ -57,13 +57,12 @@ struct On {
 template <class Formula>
 constexpr int kPredWidthOf = Formula::kPredWidth ? Formula::kPredWidth : Formula::Shape::kWidth;
 
-// 0 for a finite box, and NaN otherwise.
+// x for a finite box, and NaN otherwise.
 template <class V, int Width>
-ROTLOSS_INLINE V poison(const Numbers<V, Width>& box) {
-  V sum = box[0] * 0;
+ROTLOSS_INLINE V poisoned(V x, const Numbers<V, Width>& box) {
   ROTLOSS_UNROLL
-  for (int i = 1; i < Width; ++i) sum = fma(box[i], V(0), sum);
-  return sum;
+  for (int i = 0; i < Width; ++i) x = fma(box[i], V(0), x);
+  return x;
 }
 
 // A product in which 0 beats NaN and infinity, so that a pair that is not used adds nothing.
@@ -81,22 +80,22 @@ ROTLOSS_INLINE V weight_of_columns(const Numbers<V, Shape::kWidth>& columns) {
   return Shape::kColumnWeights ? only(sum != 0, V(1)) : sum / Shape::kWidth;
 }
 
-// What multiplies a pair's value and gradients: its weight, or NaN if that is not 0 and a box is not finite.
-template <class V, class Prepared>
-ROTLOSS_INLINE V factor(V weight, const Prepared& pred, const Prepared& target) {
-  return only(weight != 0, fma(pred.x, V(0), fma(target.x, V(0), weight)));
-}
-
-template <class V>
-ROTLOSS_INLINE V weighted(V x, V factor) {
-  return only(factor != 0, x * factor);
-}
-
 template <class V, int Width>
-ROTLOSS_INLINE Numbers<V, Width> weighted(Numbers<V, Width> gradient, V factor) {
+ROTLOSS_INLINE Numbers<V, Width> scaled_where(typename V::Mask used, Numbers<V, Width> gradient, V factor) {
   ROTLOSS_UNROLL
-  for (int i = 0; i < Width; ++i) gradient[i] = weighted(gradient[i], factor);
+  for (int i = 0; i < Width; ++i) gradient[i] = only(used, gradient[i] * factor);
   return gradient;
+}
+
+// A weight of 0 gives zeros, and otherwise a box that is not finite gives NaN. `scale` multiplies the gradients only.
+template <class Formula, unsigned Wrt, class V, class Prepared, int Width, class Options>
+ROTLOSS_INLINE Row<V, Width> weighted_row(const Prepared& pred, const Prepared& target, V weight,
+                                          const Numbers<V, Width>& columns, const Options& options, V scale) {
+  const auto used = weight != 0;
+  const V k = fma(pred.angle, V(0), fma(target.angle, V(0), weight));
+  const auto row = Formula::Shape::template row<Formula, Wrt, V>(pred, target, columns, options);
+  return {only(used, row.value * k), scaled_where(used, row.grad_pred, k * scale),
+          scaled_where(used, row.grad_target, k * scale)};
 }
 
 template <class V, int Width>

@@ -24,7 +24,7 @@ struct PolarBox {
     const V w = box[2], h = box[3], longest = max(max(abs(w), abs(h)), V(kSmallestUnit));
     const V r1 = abs(w) / longest, r2 = abs(h) / longest;
     return {{1 / max(r1, V(kThinnest)), 1 / max(r2, V(kThinnest)), direction(tame_angle(box[4]))},
-            only(r1 + r2 > 0, longest * 0.5) + poison(box),
+            poisoned(only(r1 + r2 > 0, longest * 0.5), box),
             only(r1 > kThinnest, flip(V(0.5), w)),
             only(r2 > kThinnest, flip(V(0.5), h))};
   }
@@ -44,7 +44,7 @@ struct PolarBox {
     const Moments<V> sums = {total(parts.moments.along), total(parts.moments.across), total(parts.moments.mixed)};
     const Numbers<V, 5> g = {0, 0, ellipse.by_r1(sums) * w_slope, ellipse.by_r2(sums) * h_slope,
                              ellipse.by_angle(sums) * unit};
-    return weighted(g, only(total(parts.used) != 0, fma(unit, V(0), V(1))));
+    return scaled_where(total(parts.used) != 0, g, fma(unit, V(0), V(1)));
   }
 };
 

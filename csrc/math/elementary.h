@@ -88,7 +88,7 @@ ROTLOSS_TABLE std::uint64_t kTurnsPerRadian[] = {
 // A finite angle above kLargeAngle, less whole turns. A byte of its mantissa with weight 2^e adds to the fraction of a
 // turn only through the bits of 1/(2 pi) that follow bit e, and unsigned overflow drops the whole turns.
 template <class T>
-ROTLOSS_INLINE T drop_turns(T angle) {
+ROTLOSS_OUTLINE T drop_turns(T angle) {
   using V = Real<T>;
   constexpr typename V::Word one = typename V::Word{1} << V::kMantissa;
   typename V::Word bits;
@@ -103,22 +103,26 @@ ROTLOSS_INLINE T drop_turns(T angle) {
   return angle < 0 ? -reduced : reduced;
 }
 
+template <class T>
+ROTLOSS_OUTLINE void drop_turns(T* angles, unsigned lanes) {
+  for (; lanes; lanes >>= 1, ++angles) {
+    if (lanes & 1 && ::fabs(*angles) < T(INFINITY)) *angles = drop_turns(*angles);
+  }
+}
+
 // The same direction as an angle within kLargeAngle.
 template <class V>
 ROTLOSS_INLINE V tame_angle(V angle) {
   using T = typename V::Scalar;
-  const V size = abs(angle);
-  if (const unsigned large = V::lanes((size > kLargeAngle) & (size < T(INFINITY)))) {
-    T lane[V::kLanes];
-    native::reinterpret(lane, angle.raw);
-    for (int i = 0; i < V::kLanes; ++i) {
-      if (large >> i & 1) lane[i] = drop_turns(lane[i]);
-    }
-    typename V::Raw tamed;
-    memcpy(&tamed, lane, sizeof lane);
-    angle = V::of(tamed);
+  const unsigned large = V::lanes(abs(angle) > kLargeAngle);
+  if (ROTLOSS_USUALLY(!large)) return angle;
+  if constexpr (V::kLanes == 1) {
+    return abs(angle) < T(INFINITY) ? V(drop_turns(angle.raw)) : angle;
+  } else {
+    V tamed = angle;
+    drop_turns(reinterpret_cast<T*>(&tamed), large);
+    return tamed;
   }
-  return angle;
 }
 
 template <class V>

@@ -10,6 +10,7 @@
 
 #if defined(__CUDACC__)
 #define ROTLOSS_INLINE __device__ __forceinline__
+#define ROTLOSS_OUTLINE __device__ __attribute__((noinline))
 #define ROTLOSS_UNROLL _Pragma("unroll")
 #define ROTLOSS_TABLE static __constant__ const
 #elif defined(__GNUC__)
@@ -22,6 +23,12 @@
 #define ROTLOSS_OUTLINE
 #define ROTLOSS_UNROLL
 #define ROTLOSS_TABLE constexpr
+#endif
+
+#ifdef __GNUC__
+#define ROTLOSS_USUALLY(condition) __builtin_expect(condition, 1)
+#else
+#define ROTLOSS_USUALLY(condition) (condition)
 #endif
 
 #if defined(ROTLOSS_SCALAR)
@@ -50,8 +57,11 @@
 #endif
 #endif
 
-#ifndef ROTLOSS_TWINS
-#define ROTLOSS_TWINS (ROTLOSS_BYTES > 16)
+// Are twin registers, below, worth their code? Hardly a machine still runs SSE2.
+#if ROTLOSS_BYTES > 16 || (ROTLOSS_BYTES && defined(__aarch64__))
+#define ROTLOSS_TWINS 1
+#else
+#define ROTLOSS_TWINS 0
 #endif
 
 // ROTLOSS_ISA names a namespace of its own for each instruction set. Without it the linker could keep the AVX2 copy

@@ -77,22 +77,23 @@ auto unlocked(Work work) {
   }
 }
 
-// `operands` are pred, target, weight and upstream. A `scale` of None leaves the values unreduced. Under all pairs
+// A `scale` of None leaves the values unreduced. Under all pairs
 // gradients are native, and otherwise stored as their boxes are.
 template <void (*Run)(const Job&, Place)>
 void run_job(int formula, const py::tuple& options, bool is_double, const py::tuple& sizes, int pred_axis,
-             const py::list& operands, py::handle scale, py::handle value, py::handle grad_pred, py::handle grad_target,
-             py::handle workspace, Index workspace_size, Place place) {
+             py::handle pred, py::handle target, py::handle weight, py::handle upstream, py::handle scale,
+             py::handle value, py::handle grad_pred, py::handle grad_target, py::handle workspace, Index workspace_size,
+             Place place) {
   Job job;
   const auto [width, pred_width, boolean, cost] = read_formula(job, formula, options);
   const int rank = static_cast<int>(sizes.size());
   Index* shape = job.shape;
   for (int i = 0; i < 3; ++i) shape[i] = i < 3 - rank ? 1 : integer(sizes[i - (3 - rank)]);
   job.cost = cost, job.is_double = is_double, job.pred_axis = pred_axis;
-  job.pred = read_view(operands[0], shape, rank, pred_width, pred_width);
-  job.target = read_view(operands[1], shape, rank, width, width);
-  job.weight = read_view(operands[2], shape, rank, 1, width);
-  job.upstream = read_view(operands[3], shape, rank, 1, 1);
+  job.pred = read_view(pred, shape, rank, pred_width, pred_width);
+  job.target = read_view(target, shape, rank, width, width);
+  job.weight = read_view(weight, shape, rank, 1, width);
+  job.upstream = read_view(upstream, shape, rank, 1, 1);
   job.value = contiguous(value, boolean ? Storage::boolean : Storage::native, shape, 1);
   job.grad_pred = contiguous(grad_pred, pred_axis ? Storage::native : job.pred.storage, shape, width);
   job.grad_target = contiguous(grad_target, pred_axis ? Storage::native : job.target.storage, shape, width);

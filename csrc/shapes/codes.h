@@ -16,7 +16,7 @@ struct Codes {
 
   template <class V>
   static ROTLOSS_INLINE Prepared<V> prepare(const Numbers<V, 5>& box) {
-    return {box[0] + poison(box), box[1], box[2], box[3], box[4]};
+    return {box[0], box[1], box[2], box[3], poisoned(box[4], Numbers<V, 4>{box[0], box[1], box[2], box[3]})};
   }
 
   // The formula turns the five differences into five losses.

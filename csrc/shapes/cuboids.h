@@ -15,8 +15,9 @@ struct Cuboids {
 
   template <class V>
   static ROTLOSS_INLINE Cuboid<V> prepare(const Numbers<V, 7>& box) {
-    const V x = box[0] + poison(Numbers<V, 2>{box[2], box[5]});
-    return {Rectangles::prepare(Numbers<V, 5>{x, box[1], box[3], box[4], box[6]}), box[2], box[5]};
+    auto footprint = Rectangles::prepare(Numbers<V, 5>{box[0], box[1], box[3], box[4], box[6]});
+    footprint.angle = poisoned(footprint.angle, Numbers<V, 2>{box[2], box[5]});
+    return {footprint, box[2], box[5]};
   }
 
   template <class Formula, unsigned Wrt, class V, class Options>

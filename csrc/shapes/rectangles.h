@@ -16,7 +16,12 @@ struct Rectangles {
 
   template <class V>
   static ROTLOSS_INLINE Rectangle<V> prepare(const Numbers<V, 5>& box) {
-    return {box[0] + poison(box), box[1], box[2], box[3], box[4], direction(tame_angle(box[4]))};
+    return {box[0],
+            box[1],
+            box[2],
+            box[3],
+            poisoned(box[4], Numbers<V, 4>{box[0], box[1], box[2], box[3]}),
+            direction(tame_angle(box[4]))};
   }
 
   template <class Formula, unsigned Wrt, class V, class Options>

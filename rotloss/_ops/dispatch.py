@@ -1,5 +1,6 @@
 """Chooses how a call reaches a kernel, and registers operators so that every part of torch can see them."""
 
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -21,6 +22,11 @@ def needs_reference(boxes: Tensor, *others: Tensor | None) -> bool:
         or in_forward_mode(boxes, *others)
         or (in_func_transform() and (is_compiling() or (under("Functionalize") and under("Grad"))))
     )
+
+
+def exporting_to_onnx() -> bool:
+    """Then the reference takes over, as ONNX has no operator for a kernel."""
+    return "torch.onnx" in sys.modules and bool(torch.onnx.is_in_onnx_export())
 
 
 def pull_back(function: Callable[..., Any], inputs: tuple[Tensor, ...], upstream: Any) -> tuple[Tensor, ...]:

@@ -10,9 +10,9 @@ from torch.compiler import is_compiling
 from .. import _inputs, _native, _reduction
 from .._formulas import REGISTRY, Formula
 from .._layout import pair_shape
-from .._torch import bare_apply, in_forward_mode, in_func_transform, is_direct
+from .._torch import bare_apply, has_saved_tensor_hooks, in_forward_mode, in_func_transform, is_direct
 from ..reference.rows import weighted_rows
-from .dispatch import define, differentiable, needs_reference, require
+from .dispatch import define, differentiable, exporting_to_onnx, needs_reference, require
 from .gradient import gradients, nothing, require_operands
 
 
@@ -39,22 +39,24 @@ def run(
 ) -> Tensor:
     """``evaluate`` for operands that have been checked."""
     wanted = (2 if target.requires_grad else 1 if pred.requires_grad else 0) if is_grad_enabled() else 0
-    if needs_reference(pred, target, weight) or (weight is not None and weight.requires_grad and is_grad_enabled()):
+    direct = is_direct(pred, target, weight)
+    by_weight = weight is not None and weight.requires_grad and is_grad_enabled()
+    if by_weight or needs_reference(pred, target, weight) or (not direct and exporting_to_onnx()):
         return _reduction.reduce(weighted_rows(formula, pred, target, weight), divisor)
 
+    keeps = wanted and _can_keep(pred, lead) and (wanted == 1 or _can_keep(target, lead))
     # torch.func differentiates backward itself, and so could not use kept gradients.
-    keeps = wanted and _can_keep(pred, lead) and (wanted == 1 or _can_keep(target, lead)) and not in_func_transform()
-    kept, direct = wanted if keeps else 0, is_direct(pred, target, weight)
+    kept = wanted if keeps and (direct or not in_func_transform()) else 0
     # A divisor that is on a GPU, or that a compiler may vary, is left out of the kernel.
-    late = divisor is not None and (isinstance(divisor, Tensor) or (not direct and is_compiling()))
+    late = divisor is not None and (type(divisor) not in (int, float) or (not direct and is_compiling()))
     scale: Any = None if divisor is None else 1.0 if late else 1 / divisor
     value: Tensor
     if not direct:
         value = _loss(*formula, pred, target, weight, scale, kept)[0]
     elif wanted:
-        value = _apply_direct(pred, target, (formula, weight, scale, kept))
+        value = _apply_direct(pred, target, (formula, weight, lead, scale, kept))
     else:
-        value = _native.loss(formula, pred, target, weight, scale, 0)[0]
+        value = _native.loss(formula, pred, target, weight, lead, scale, 0)[0]
     return value / divisor if late else value  # type: ignore[operator]
 
 
@@ -63,42 +65,52 @@ def _can_keep(boxes: Tensor, lead: tuple[int, ...]) -> bool:
     return boxes.dtype is not float16 and boxes.shape[:-1] == lead
 
 
-def _pull(ctx: Any, upstream: Tensor, needs: tuple[bool, ...]) -> list[Tensor | None]:
-    """The backward pass of both paths. They save the same tensors, since a checkpoint may take one and then the other."""
-    formula, scale, fresh = ctx.state
+def _pull(ctx: Any, upstream: Tensor, needs: tuple[bool, ...]) -> tuple[Tensor | None, ...]:
+    """The backward pass of both paths. Under hooks they save the same tensors, since a checkpoint may take one path
+    and then the other."""
+    formula, scale, fresh, _ = ctx.state
     pred, target, weight, *kept = ctx.saved_tensors
     if not (fresh and kept) or len(kept) <= needs[1] or needs[2] or is_grad_enabled() or in_forward_mode(upstream):
-        return gradients(formula, pred, target, weight, upstream, 1.0 if scale is None else scale, needs)
-    found: list[Tensor | None] = [None, None, None]
-    direct = is_direct(upstream, *kept)
-    for i, gradient in enumerate(kept):
-        if needs[i] and direct and gradient.is_contiguous():
-            # Handed over with no copy. The alias has a version of its own, so the caller may change it.
-            ctx.state = formula, scale, False
-            _native.scale_rows(formula, gradient, upstream)
-            found[i] = gradient.data
-        elif needs[i]:
-            factor = upstream.unsqueeze(-1)
-            found[i] = torch.where((gradient == 0) | (factor == 0), 0, gradient * factor)
-    return found
+        return tuple(gradients(formula, pred, target, weight, upstream, 1.0 if scale is None else scale, needs))
+    if is_direct(upstream, *kept) and all(x.is_contiguous() for x in kept):
+        # An alias has a version of its own, so the caller may change it without spoiling the saved tensors.
+        return _hand_over(ctx, [x.data for x in kept], upstream, needs)
+    factor = upstream.unsqueeze(-1)
+    scaled = [torch.where((x == 0) | (factor == 0), 0, x * factor) for x in kept]
+    return scaled[0] if needs[0] else None, scaled[1] if needs[1] else None, None
+
+
+def _hand_over(ctx: Any, kept: Any, upstream: Tensor, needs: tuple[bool, ...]) -> tuple[Tensor | None, ...]:
+    """Scales the kept gradients in place, which a later backward pass must know."""
+    formula, scale, _, _ = ctx.state
+    ctx.state = formula, scale, False, None
+    return (
+        _native.scale_rows(formula, kept[0], upstream) if needs[0] else None,
+        _native.scale_rows(formula, kept[1], upstream) if needs[1] else None,
+        None,
+    )
 
 
 class _Direct(torch.autograd.Function):
-    """The eager path."""
+    """The eager path. Where no hook wants to see the kept gradients, it spares them the trip through autograd."""
 
     @staticmethod
-    def forward(
-        ctx: Any, pred: Tensor, target: Tensor, call: tuple[Formula, Tensor | None, float | None, int]
-    ) -> Tensor:
-        formula, weight, scale, kept = call
-        results = _native.loss(formula, pred, target, weight, scale, kept)
-        ctx.save_for_backward(pred, target, weight, *results[1 : 1 + kept])
-        ctx.state = formula, scale, True
-        return results[0]
+    def forward(ctx: Any, pred: Tensor, target: Tensor, call: tuple[Any, ...]) -> Tensor:
+        formula, weight, lead, scale, kept = call
+        value, *found = _native.loss(formula, pred, target, weight, lead, scale, kept)
+        if kept and not has_saved_tensor_hooks():
+            ctx.save_for_backward(pred, target, weight)
+            ctx.state = formula, scale, True, found
+        else:
+            ctx.save_for_backward(pred, target, weight, *found[:kept])
+            ctx.state = formula, scale, True, None
+        return value
 
     @staticmethod
     def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor | None, ...]:
-        return tuple(_pull(ctx, upstream, ctx.needs_input_grad))
+        if (kept := ctx.state[3]) and not is_grad_enabled() and is_direct(upstream) and not in_forward_mode(upstream):
+            return _hand_over(ctx, kept, upstream, ctx.needs_input_grad)
+        return _pull(ctx, upstream, ctx.needs_input_grad)
 
 
 _apply_direct = bare_apply(_Direct)
@@ -108,8 +120,9 @@ def _kernel(
     name: str, options: list[float], pred: Tensor, target: Tensor, weight: Tensor | None, scale: float | None, kept: int
 ) -> tuple[Tensor, ...]:
     require_operands(name, pred, target, weight)
-    require(all(x.shape[:-1] == pair_shape(pred, target) for x in (pred, target)[:kept]))
-    value, *found = _native.loss((name, tuple(options)), pred, target, weight, scale, kept)
+    lead = pair_shape(pred, target)
+    require(all(x.shape[:-1] == lead for x in (pred, target)[:kept]))
+    value, *found = _native.loss((name, tuple(options)), pred, target, weight, lead, scale, kept)
     return value, *(nothing(x) if g is None else g for g, x in zip(found, (pred, target), strict=True))
 
 
@@ -127,7 +140,7 @@ def _setup_context(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, ...]
     ctx.mark_non_differentiable(*output[1:])
     ctx.set_materialize_grads(False)
     ctx.save_for_backward(pred, target, weight, *output[1 : 1 + kept])
-    ctx.state = (name, tuple(options)), scale, True
+    ctx.state = (name, tuple(options)), scale, True, None
 
 
 def _backward(ctx: Any, upstream: Tensor | None, *_: None) -> tuple[Tensor | None, ...]:

@@ -7,15 +7,22 @@ from .. import _native
 from .._backends import has_kernels
 from .._formulas import REGISTRY, Formula
 from .._torch import is_direct
-from .dispatch import define, require
+from ..reference.sets import keep_in_a_graph
+from .dispatch import define, exporting_to_onnx, require
 
 
 def keep(formula: Formula, boxes: Tensor, scores: Tensor, threshold: float, labels: Tensor | None) -> Tensor:
+    direct = is_direct(boxes, scores, labels)
+    if not direct and exporting_to_onnx():
+        return keep_in_a_graph(formula, boxes, scores, threshold, labels)
     if not (boxes.is_cpu or has_kernels(boxes.device)):
         # A greedy loop in PyTorch would wait for the device once for each kept box.
         labels = None if labels is None else labels.cpu()
         return keep(formula, boxes.cpu(), scores.cpu(), threshold, labels).to(boxes.device)
-    if is_direct(boxes, scores, labels):
+    if labels is not None:
+        # Detectors often carry the class in a column of their floating-point output.
+        labels = (labels.unique(return_inverse=True)[1] if labels.is_floating_point() else labels).long()
+    if direct:
         return _native.nms(formula, boxes, scores, threshold, labels)
     kept: Tensor = _operator(*formula, boxes, scores, threshold, labels)
     return kept

@@ -9,13 +9,14 @@ from .. import _native
 from .._options import MAX_SAMPLES
 from .._torch import is_direct
 from ..reference.ellipse import polar_radii as reference
-from .dispatch import define, differentiable, needs_reference, pull_back, require
+from .dispatch import define, differentiable, exporting_to_onnx, needs_reference, pull_back, require
 
 
 def radii(boxes: Tensor, n: int) -> Tensor:
-    if needs_reference(boxes):
+    direct = is_direct(boxes)
+    if needs_reference(boxes) or (not direct and exporting_to_onnx()):
         return reference(boxes, n)
-    if is_direct(boxes) and not (torch.is_grad_enabled() and boxes.requires_grad):
+    if direct and not (torch.is_grad_enabled() and boxes.requires_grad):
         return _native.polar(boxes, n)
     result: Tensor = _radii(boxes, n)
     return result

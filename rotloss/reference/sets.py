@@ -18,6 +18,8 @@ def all_pairs(formula: Formula, a: Tensor, b: Tensor) -> Tensor:
 
 
 def keep(formula: Formula, boxes: Tensor, scores: Tensor, threshold: float, labels: Tensor | None) -> Tensor:
+    if torch.compiler.is_compiling():
+        return keep_in_a_graph(formula, boxes, scores, threshold, labels)
     order = scores.argsort(descending=True, stable=True)
     waiting = order[(boxes.isfinite().all(-1) & ~scores.isnan())[order]]
     kept = [waiting[:0]]
@@ -27,3 +29,35 @@ def keep(formula: Formula, boxes: Tensor, scores: Tensor, threshold: float, labe
         goes = weighted_rows(formula, boxes[best], boxes[waiting]) > threshold
         waiting = waiting[~(goes if labels is None else goes & (labels[waiting] == labels[best]))]
     return torch.cat(kept)
+
+
+def keep_in_a_graph(formula: Formula, boxes: Tensor, scores: Tensor, threshold: float, labels: Tensor | None) -> Tensor:
+    """``keep`` with no Python loop, for export. It needs a few bytes for each pair of boxes.
+
+    A box stays if no box that stays removes it. Applying that rule to all at once gets one more link of every chain
+    right, so it settles, and on the greedy answer.
+    """
+    if torch.jit.is_tracing():  # type: ignore[attr-defined]
+        raise RuntimeError("nms holds a loop, which a trace cannot record; use torch.onnx.export(..., dynamo=True)")
+    valid = boxes.isfinite().all(-1) & ~scores.isnan()
+    scores, index = torch.where(valid, scores, 0), torch.arange(boxes.shape[0], device=boxes.device)
+    better = (scores[:, None] > scores) | ((scores[:, None] == scores) & (index[:, None] < index))
+    order = index.scatter(0, better.sum(0), index)
+
+    # Only pairs whose upright bounds meet are worth the formula.
+    x, y, w, h, angle = (boxes[:, i] for i in ((0, 1, 2, 3, 4) if boxes.shape[1] == 5 else (0, 1, 3, 4, 6)))
+    w, h, cos, sin = w.abs() * 0.50001, h.abs() * 0.50001, angle.cos().abs(), angle.sin().abs()
+    near = better if labels is None else better & (labels[:, None] == labels)
+    for centre, reach in ((x, w * cos + h * sin), (y, w * sin + h * cos)):
+        near = near & ((centre[:, None] - centre).abs() <= reach[:, None] + reach)
+    first, second = near.nonzero().unbind(1)
+    removes = (weighted_rows(formula, boxes[first], boxes[second]) > threshold).float()
+    allowed = valid.float()
+
+    def step(stays: Tensor, changes: Tensor) -> tuple[Tensor, Tensor]:
+        removers = torch.zeros_like(stays).scatter_add(0, second, stays.gather(0, first) * removes)
+        new = allowed * (removers == 0)
+        return new, (new - stays).abs().sum()
+
+    stays, _ = torch.while_loop(lambda _, changes: changes > 0, step, (allowed.clone(), allowed.sum()))
+    return order[stays[order] > 0]
