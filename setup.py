@@ -120,8 +120,16 @@ class CMakeBuild(build_ext):
             "pybind11_DIR": pybind11.get_cmake_dir(),
         }
         # --fresh, because an earlier build's cache names tools in an isolated environment that is gone.
-        configure = ["--fresh", "-GNinja", "-B", self.build_temp, *(f"-D{k}={v}" for k, v in (common | settings).items())]
-        return all(subprocess.run(["cmake", *step]).returncode == 0 for step in (configure, ["--build", self.build_temp]))
+        configure = [
+            "--fresh",
+            "-GNinja",
+            "-B",
+            self.build_temp,
+            *(f"-D{k}={v}" for k, v in (common | settings).items()),
+        ]
+        return all(
+            subprocess.run(["cmake", *step]).returncode == 0 for step in (configure, ["--build", self.build_temp])
+        )
 
 
 if __name__ == "__main__":

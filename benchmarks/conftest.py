@@ -54,14 +54,18 @@ def device(request: pytest.FixtureRequest) -> str:
 
 @pytest.fixture
 def measure(benchmark: Any, device: str) -> Callable[..., Any]:
-    def run(table: str, cell: str, contender: str, function: Callable[[], Any], threads: int = THREADS) -> Any:
+    def run(
+        table: str, cell: str, contender: str, function: Callable[[], Any], threads: int = THREADS, calls: float = 1
+    ) -> Any:
+        """The time is reported as that of `calls` calls."""
+
         def on_gpu() -> Any:
             result = function()
             torch.cuda.synchronize()
             return result
 
         benchmark.group = f"{table}: {cell}"
-        benchmark.extra_info.update(table=table, cell=cell, contender=contender)
+        benchmark.extra_info.update(table=table, cell=cell, contender=contender, calls=calls)
         torch.set_num_threads(threads)
         try:
             function()  # compiles, and grows the heap

@@ -96,7 +96,8 @@ def nms() -> Cells:
         yield f"nms, {count:,} in clusters of {per_object:,}", partial(rotloss.nms, boxes, scores, 0.5)
     boxes, scores = (x.cuda() for x in scenes.detections(20_000))
     yield "nms, 20,000 with 80 labels", partial(rotloss.nms, boxes, scores, 0.5, torch.arange(20_000).cuda() % 80)
-    yield "nms, a marina of 20,000", partial(rotloss.nms, *(x.cuda() for x in scenes.marina(20_000)), 0.5)
+    boxes, scores = (x.cuda() for x in scenes.marina(20_000))
+    yield "nms, a marina of 20,000", partial(rotloss.nms, boxes, scores, 0.5)
 
 
 def others() -> Cells:

@@ -1,4 +1,4 @@
-"""Prints the tables of docs/benchmarks.md from pytest-benchmark's JSON, and draws its chart.
+"""Prints every table from pytest-benchmark's JSON, and draws the chart of docs/benchmarks.md.
 
 python -m pytest benchmarks --benchmark-json=results.json
 python benchmarks/report.py results.json --chart docs/images/speed.png
@@ -62,7 +62,8 @@ def main() -> None:
     tables: dict[str, Table] = {}
     for entry in results["benchmarks"]:
         info = entry["extra_info"]
-        tables.setdefault(info["table"], {}).setdefault(info["cell"], {})[info["contender"]] = entry["stats"]["median"]
+        cell = tables.setdefault(info["table"], {}).setdefault(info["cell"], {})
+        cell[info["contender"]] = entry["stats"]["median"] / info["calls"]
     machine = results["machine_info"]
     print(f"{machine['cpu'].get('brand_raw')}, {machine['rotloss']}, torch {machine['torch']}")
     for title, table in tables.items():

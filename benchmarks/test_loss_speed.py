@@ -19,7 +19,7 @@ LOSSES = ["jiou", "gwd", "smooth_l1", "kld", "probiou", "kfiou", "iou", "diou", 
 MODULES = {name.lower(): getattr(rotloss, name) for name in rotloss.__all__}
 INTERFACES = [
     "module", "forward only", "sum", "none", "row weights", "column weights", "1% weighted", "target gradient",
-    "float64", "bfloat16", "sliced", "broadcast", "torch.compile", "vmap", "one thread",
+    "float64", "bfloat16", "float16", "sliced", "broadcast", "torch.compile", "vmap", "one thread",
 ]  # fmt: skip
 KINDS = ["usual", "real", "disjoint", "thin", "upright", "zero size", "denormal", "NaN"]
 
@@ -116,7 +116,7 @@ def test_interfaces(measure: Function, device: str, count: int, interface: str, 
             options = {"weight": (weight[:, 0] < 0.01).float(), "avg_factor": count / 100}
         case "target gradient":
             target = target.detach().requires_grad_()
-        case "float64" | "bfloat16":
+        case "float64" | "bfloat16" | "float16":
             pred, target = (x.to(getattr(torch, interface)) for x in (pred, target))
         case "sliced":
             pred, target = (torch.cat([x, x], -1)[:, :5] for x in (pred, target))
@@ -132,6 +132,27 @@ def test_interfaces(measure: Function, device: str, count: int, interface: str, 
         else step(function, pred, target, **options)
     )
     measure(f"interfaces, {count:,} pairs", interface, name, run, threads=1 if interface == "one thread" else 2)
+
+
+@pytest.mark.parametrize("shape", [(), (8, 900, 300), (16, 21_504, 200)], ids=str)
+@pytest.mark.parametrize("name", LOSSES)
+def test_matrices(measure: Function, device: str, name: str, shape: tuple[int, ...]) -> None:
+    pred, target = make_pairs(16_384)
+    if shape:
+        batch, n, m = shape
+        pred, target = scenes.scattered(batch * n).view(batch, n, 1, 5), target[: batch * m].view(batch, 1, m, 5)
+    run = step(loss(name), pred.to(device), target.to(device), reduction="none")
+    label = " x ".join(f"{size:,}" for size in shape) or "rows"
+    measure("matrices, for each 16,384 pairs", name, label, run, calls=math.prod(shape) / 16_384 if shape else 1)
+
+
+@pytest.mark.parametrize("way", ["2D", "cuboid"])
+@pytest.mark.parametrize("name", ["iou", "giou", "diou"])
+@pytest.mark.parametrize("count", [256, 16_384, 1_000_000])
+def test_cuboid_losses(measure: Function, device: str, count: int, name: str, way: str) -> None:
+    pred, target = (x if way == "2D" else scenes.raised(x, seed) for seed, x in enumerate(make_pairs(count)))
+    function = loss(name) if way == "2D" else getattr(rotloss.cuboid, f"{name}_loss")
+    measure("cuboids", f"{name}, {count:,}", way, step(function, pred.to(device), target.to(device)))
 
 
 @pytest.mark.parametrize("name", ["floor", *LOSSES])

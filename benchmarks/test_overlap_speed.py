@@ -109,6 +109,68 @@ def test_nms(measure: Function, device: str, cell: str, contender: str) -> None:
     measure("NMS", cell, contender, run, threads=1 if contender == "one thread" else 2)
 
 
+@pytest.mark.parametrize("count", [3000, 30_000])
+def test_nms_in_a_marina(measure: Function, device: str, count: int) -> None:
+    boxes, scores = (x.to(device) for x in scenes.marina(count))
+    measure("NMS of long, parallel boxes", f"{count:,}", "rotloss", functools.partial(rotloss.nms, boxes, scores, 0.5))
+
+
+@pytest.mark.parametrize("way", ["2D", "cuboid"])
+@pytest.mark.parametrize("cell", ["dense 2000 x 2000", "sparse 2000 x 2000", "NMS of 20,000"])
+def test_cuboids(measure: Function, device: str, cell: str, way: str) -> None:
+    def lifted(boxes: Tensor, seed: int = 0) -> Tensor:
+        return (boxes if way == "2D" else scenes.raised(boxes, seed)).to(device)
+
+    lib: Any = rotloss if way == "2D" else rotloss.cuboid
+    if cell in MATRICES:
+        n, m, extent = MATRICES[cell]
+        run = functools.partial(
+            lib.box_iou, lifted(scenes.scattered(n, extent)), lifted(scenes.scattered(m, extent, 1), 1)
+        )
+    else:
+        boxes, scores = scenes.detections(20_000)
+        run = functools.partial(lib.nms, lifted(boxes), scores.to(device), 0.5)
+    measure("cuboids", cell, way, run)
+
+
+def plain_points_in_boxes(points: Tensor, boxes: Tensor) -> Tensor:
+    """As an assigner would write it, with no care for rounding or NaN."""
+    x, y, w, h, angle = boxes.unbind(-1)
+    dx, dy, cos, sin = points[:, :1] - x, points[:, 1:] - y, angle.cos(), angle.sin()
+    return ((dx * cos + dy * sin).abs() <= w / 2) & ((dy * cos - dx * sin).abs() <= h / 2)
+
+
+@pytest.mark.parametrize("contender", ["rotloss", "plain PyTorch", "reference"])
+def test_points_in_boxes(measure: Function, device: str, contender: str) -> None:
+    """The anchors of a 1024-pixel image at strides 8, 16 and 32."""
+    lines = [torch.arange(stride / 2, 1024, stride) for stride in (8, 16, 32)]
+    points = torch.cat([torch.cartesian_prod(line, line) for line in lines]).to(device)
+    functions: dict[str, Function] = {
+        "rotloss": rotloss.points_in_boxes,
+        "plain PyTorch": plain_points_in_boxes,
+        "reference": rotloss.reference.points_in_boxes,
+    }
+    run = functools.partial(functions[contender], points, scenes.scattered(200, 1024).to(device))
+    measure("points in boxes", "21,504 x 200", contender, run)
+
+
+class Suppress(torch.nn.Module):
+    def forward(self, boxes: Tensor, scores: Tensor) -> Tensor:
+        return rotloss.nms(boxes, scores, 0.5)
+
+
+@pytest.mark.parametrize("per_object", [10, 300])
+def test_exported_nms(measure: Function, per_object: int) -> None:
+    onnxruntime = pytest.importorskip("onnxruntime")
+    boxes, scores = scenes.detections(300, per_object)
+    model: Any = torch.onnx.export(Suppress().eval(), (boxes, scores), dynamo=True, verbose=False)
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    session = onnxruntime.InferenceSession(model.model_proto.SerializeToString(), options)
+    run = functools.partial(session.run, None, {"boxes": boxes.numpy(), "scores": scores.numpy()})
+    measure("exported NMS of 300, one thread", f"clusters of {per_object}", "onnxruntime", run)
+
+
 @pytest.mark.parametrize("contender", ["rotloss", "torchvision", "OpenCV"])
 @pytest.mark.parametrize("count", [37, 50_000])
 @pytest.mark.parametrize("task", ["to corners", "from corners", "normalize"])

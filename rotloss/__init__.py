@@ -8,9 +8,9 @@ from . import reference  # isort: skip  (first, as the losses import parts of it
 from . import cuboid, losses, modules, overlap
 from ._backends import Backends, backends, use_instruction_set
 from .formats import box_convert, normalize_boxes
-from .losses import *
-from .modules import *
-from .overlap import *
+from .losses import *  # noqa: F403
+from .modules import *  # noqa: F403
+from .overlap import *  # noqa: F403
 from .polar import polar_radii
 
 __version__ = "0.1.0"

@@ -10,7 +10,7 @@ from torch import Tensor, empty_like, float32, float64
 
 from ._backends import BY_IS_CPU
 from ._formulas import REGISTRY, Formula
-from ._layout import Matrix, as_matrix, pair_shape
+from ._layout import Matrix, as_matrix
 
 _STORAGE = {float32: 0, float64: 0, torch.float16: 1, torch.bfloat16: 2}  # as in csrc/engine/jobs.h
 _ONE_BLOCK = 1024  # up to this many pairs, a GPU's second launch for a sum would cost more than it saves
@@ -38,7 +38,7 @@ def _launch(
     backend, stored = BY_IS_CPU[pred.is_cpu], pred.dtype
     address, dtype = backend.address, float64 if stored is float64 else float32
     workspace = backend.workspace(pred, dtype, room) if room else None
-    # Contiguous numbers of the computed type go as a bare address. This is written out, as a small call is all overhead.
+    # Contiguous numbers of the computed type go as a bare address. Written out, as a small call is all overhead.
     backend.launch(
         launcher, pred, REGISTRY[formula[0]].position, formula[1], dtype is float64, shape, pred_axis,
         address(pred) if stored is dtype and pred.is_contiguous() else _view(address, pred),
@@ -106,7 +106,8 @@ def table(formula: Formula, a: Tensor, b: Tensor) -> Tensor:
         (a_row, a_column), (b_row, b_column), address = a.stride(), b.stride(), backend.address
         backend.launch(
             "pairs", a, REGISTRY[formula[0]].position, formula[1], a.dtype is float64, (n, m), 1,
-            (address(a), _STORAGE[a.dtype], (a_row, 0, a_column)), (address(b), _STORAGE[b.dtype], (0, b_row, b_column)),
+            (address(a), _STORAGE[a.dtype], (a_row, 0, a_column)),
+            (address(b), _STORAGE[b.dtype], (0, b_row, b_column)),
             0, 0, None, address(value), 0, 0, 0, 0,
         )  # fmt: skip
     return value
@@ -150,7 +151,9 @@ def gradients(
 def scale_rows(formula: Formula, gradient: Tensor, upstream: Tensor) -> Tensor:
     """Multiplies each row of a kept gradient by its upstream number, or all by one, in place. 0 times NaN is 0."""
     if upstream.ndim or not BY_IS_CPU[upstream.is_cpu].is_one(upstream):
-        _launch("scale", formula, gradient.shape[:-1], (gradient, gradient, None, upstream), None, (None, gradient, None))
+        _launch(
+            "scale", formula, gradient.shape[:-1], (gradient, gradient, None, upstream), None, (None, gradient, None)
+        )
     return gradient
 
 

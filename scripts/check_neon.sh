@@ -26,7 +26,9 @@ python -m pip install -q --target site --python-version "$version" --only-binary
 cmake -GNinja -B build -DCMAKE_BUILD_TYPE=Release -DROTLOSS_PYTHON=OFF -DCMAKE_SYSTEM_NAME=Linux \
   -DCMAKE_SYSTEM_PROCESSOR=aarch64 -DCMAKE_CXX_COMPILER=aarch64-linux-gnu-g++ > /dev/null
 cmake --build build
-aarch64-linux-gnu-g++ -std=c++17 -O1 -shared -fPIC -fopenmp -Icsrc -I"$(python -c 'import pybind11; print(pybind11.get_include())')" \
-  -I"$sysroot/usr/include/python$version" -idirafter "$sysroot/usr/include" csrc/bindings.cpp build/libcpu.a -o rotloss/_C.so
+echo '#define ROTLOSS_CUDA_NOTE "this is a cross build"' > build/generated/build.h
+aarch64-linux-gnu-g++ -std=c++17 -O1 -shared -fPIC -fopenmp -DROTLOSS_ISA=device -DROTLOSS_SCALAR -Icsrc -Ibuild/generated \
+  -I"$(python -c 'import pybind11; print(pybind11.get_include())')" \
+  -I"$sysroot/usr/include/python$version" -idirafter "$sysroot/usr/include" csrc/python/module.cpp build/libcpu.a -o rotloss/_C.so
 
-arm_python -m pytest -q -k neon tests/test_{kernels,jiou,exact_iou,pairwise,nms}.py
+arm_python -m pytest -q -k neon tests/test_{kernels,jiou,exact_iou,pairwise,nms,layouts,cuboid,points,cuda_launches}.py

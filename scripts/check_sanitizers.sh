@@ -8,12 +8,12 @@ cd "$(dirname "$0")/.."
 git ls-files -z | xargs -0 cp --parents -t "$work"
 cd "$work"
 
-cmake -GNinja -B build -DROTLOSS_CUDA=OFF -DPython_EXECUTABLE="$(command -v python)" \
+cmake -GNinja -B build -DROTLOSS_SCALAR=ON -DPython_EXECUTABLE="$(command -v python)" \
   -Dpybind11_DIR="$(python -m pybind11 --cmakedir)" -DCMAKE_LIBRARY_OUTPUT_DIRECTORY="$work/rotloss" \
   -DCMAKE_CXX_FLAGS="-O1 -g1 -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all" > /dev/null
 cmake --build build
 
 # Python does not free everything at exit. libstdc++ must be there from the start for exceptions to be intercepted.
 LD_PRELOAD="$(g++ -print-file-name=libasan.so) $(g++ -print-file-name=libstdc++.so)" ASAN_OPTIONS=detect_leaks=0 \
-  python -m pytest -q --capture=sys -k "not cuda and not impossible" \
-  tests/test_{contract,kernels,jiou,exact_iou,pairwise,nms,runtime}.py
+  python -m pytest -q --capture=sys -m "not gpu and not cuda_on_cpu" -k "not impossible" \
+  tests/test_{contract,kernels,jiou,exact_iou,pairwise,nms,runtime,layouts,cuboid,points}.py

@@ -1,5 +1,6 @@
 """Broadcast, sliced and half-precision operands give what their contiguous float32 copies do, and are not copied."""
 
+import functools
 import itertools
 import math
 
@@ -67,16 +68,18 @@ def test_shapes_weights_and_reductions(loss, device, shapes, weights):
     weight = {"pairs": lead, "columns": (*lead, loss.width), "pred": shapes[0]}.get(weights)
     weight = None if weight is None else ramp(weight, device).abs()
     whole = weight.expand(lead) if weights == "pred" else weight
-    k = ramp(lead, device) + 0.5
-    for finish in (lambda f: f(reduction="none") * k, lambda f: 3 * f(reduction="mean")):
-        actual = with_gradients(lambda p, t: finish(lambda **o: loss()(p, t, weight, **o)), pred, target)  # noqa: B023
-        twin = copied(loss(rotloss.reference))
-        assert_close(
-            actual, with_gradients(lambda p, t: finish(lambda **o: twin(p, t, weight=whole, **o)), pred, target)
-        )  # noqa: B023
-        only_pred = with_gradients(lambda p: finish(lambda **o: loss()(p, target, weight, **o)), pred)  # noqa: B023
-        only_target = with_gradients(lambda t: finish(lambda **o: loss()(pred, t, weight, **o)), target)  # noqa: B023
-        assert_close((*only_pred, only_target[1]), actual)
+    for reduction, k in (("none", ramp(lead, device) + 0.5), ("mean", 3)):
+
+        def ours(p, t, reduction=reduction, k=k):
+            return loss()(p, t, weight, reduction=reduction) * k
+
+        def twin(p, t, reduction=reduction, k=k):
+            return copied(loss(rotloss.reference))(p, t, weight=whole, reduction=reduction) * k
+
+        expected = with_gradients(twin, pred, target)
+        assert_close(with_gradients(ours, pred, target), expected)
+        assert_close(with_gradients(ours, pred, t=target), expected[:2])
+        assert_close(with_gradients(functools.partial(ours, pred), target), expected[::2])
 
 
 def layouts(boxes):

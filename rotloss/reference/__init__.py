@@ -12,8 +12,8 @@ from ._twins import twin_of
 from .ellipse import polar_radii
 
 if TYPE_CHECKING:
-    from ..losses import *
-    from ..overlap import *
+    from ..losses import *  # noqa: F403
+    from ..overlap import *  # noqa: F403
 
 __all__ = ["polar_radii"]
 __all__ += losses.__all__

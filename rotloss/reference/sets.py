@@ -18,7 +18,7 @@ def all_pairs(formula: Formula, a: Tensor, b: Tensor) -> Tensor:
 
 
 def keep(formula: Formula, boxes: Tensor, scores: Tensor, threshold: float, labels: Tensor | None) -> Tensor:
-    if torch.compiler.is_compiling():
+    if getattr(torch.compiler, "is_exporting", torch.compiler.is_compiling)():  # torch 2.6 cannot tell them apart
         return keep_in_a_graph(formula, boxes, scores, threshold, labels)
     order = scores.argsort(descending=True, stable=True)
     waiting = order[(boxes.isfinite().all(-1) & ~scores.isnan())[order]]
@@ -37,7 +37,7 @@ def keep_in_a_graph(formula: Formula, boxes: Tensor, scores: Tensor, threshold: 
     A box stays if no box that stays removes it. Applying that rule to all at once gets one more link of every chain
     right, so it settles, and on the greedy answer.
     """
-    if torch.jit.is_tracing():  # type: ignore[attr-defined]
+    if torch.jit.is_tracing():  # type: ignore[attr-defined, no-untyped-call]
         raise RuntimeError("nms holds a loop, which a trace cannot record; use torch.onnx.export(..., dynamo=True)")
     valid = boxes.isfinite().all(-1) & ~scores.isnan()
     scores, index = torch.where(valid, scores, 0), torch.arange(boxes.shape[0], device=boxes.device)
@@ -50,7 +50,7 @@ def keep_in_a_graph(formula: Formula, boxes: Tensor, scores: Tensor, threshold: 
     near = better if labels is None else better & (labels[:, None] == labels)
     for centre, reach in ((x, w * cos + h * sin), (y, w * sin + h * cos)):
         near = near & ((centre[:, None] - centre).abs() <= reach[:, None] + reach)
-    first, second = near.nonzero().unbind(1)
+    first, second = (column.clone() for column in near.nonzero().unbind(1))  # a loop takes no two views of one tensor
     removes = (weighted_rows(formula, boxes[first], boxes[second]) > threshold).float()
     allowed = valid.float()
 

@@ -1,0 +1,23 @@
+"""The Python around a GPU launch, with stand-ins for the kernels and for torch's two CUDA calls."""
+
+import functools
+from collections.abc import Callable
+from types import SimpleNamespace
+from typing import Any
+
+import pytest
+import scenes
+import torch
+
+from rotloss import _backends, _native
+
+
+def test_launch(measure: Callable[..., Any], monkeypatch: pytest.MonkeyPatch) -> None:
+    backend = _backends.CudaBackend(SimpleNamespace(rows=lambda *arguments: None))
+    monkeypatch.setattr(backend, "current_gpu", lambda: -1)
+    monkeypatch.setattr(backend, "current_stream", lambda index: 0)
+    monkeypatch.setattr(_native, "BY_IS_CPU", [backend, backend])
+    pred, target = scenes.pairs(256)
+    results = torch.empty(()), torch.empty_like(pred), None
+    run = functools.partial(_native._launch, "rows", ("giou", ()), (256,), (pred, target, None, None), 1.0, results)
+    measure("Python around a GPU launch", "a mean loss", "rotloss", run)

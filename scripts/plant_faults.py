@@ -1,0 +1,90 @@
+"""Shows that the tests on the host build of the CUDA kernels catch faults.
+
+It plants all of them in one copy of the sources, each behind a switch, and runs the tests with one switch on at a time.
+"""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+ROOT = Path(__file__).parent.parent
+
+# A file of csrc/cuda, an expression in it, and what to put in its place. Every barrier is removed in turn as well.
+FAULTS = [
+    ("rows.cu", "me < rows", "me <= rows"),
+    ("rows.cu", "i < W * count) out", "i <= W * count) out"),
+    ("rows.cu", "same && read_number<T>(job.upstream, 0) == 1", "same"),
+    ("pairs.cu", "me < count", "me <= count"),
+    ("pairs.cu", "j < job.shape[2]", "j <= job.shape[2]"),
+    ("pairs.cu", "busy ? j : left", "j"),
+    ("pairs.cu", "g < plan.groups", "g + 1 < plan.groups"),
+    ("pairs.cu", "Wrt == kNoGrad && !job.reduce;", "false;"),
+    ("sums.cu", "k < count", "k <= count"),
+    ("polar.cu", "j < n", "j <= n"),
+    ("nms.cu", "rank < s.rows ? rank : 0", "rank"),
+    ("nms.cu", "(1u << j % kWarp) - 1", "~0u"),
+    ("nms.cu", "marks & open[w]", "0u"),
+    ("nms.cu", "parts[p]) s.marked", "false) s.marked"),
+    ("nms.cu", "lane == 0 ? atomicOr(word, 0u) : 0", "*word"),
+    ("nms.cu", "k < survivors && alive", "k + kWarp < survivors && alive"),
+]
+TESTS = {
+    "nms.cu": ["tests/test_nms.py"],
+    "polar.cu": ["tests/test_jiou.py", "-k", "polar"],
+}
+OTHER_TESTS = ["tests/test_cuda_launches.py", "tests/test_layouts.py", "tests/test_jiou.py"]
+
+# Initialised data, so that the race checks do not take it for shared memory.
+SWITCH = """#include <cstdlib>
+inline int planted = -1;
+inline const bool planted_is_read = (planted = std::atoi(std::getenv("PLANTED")), true);
+"""
+
+
+def plant(folder: Path) -> list[tuple[str, str]]:
+    """Returns each fault's file and description, in the order of their switches."""
+    planted: list[tuple[str, str]] = []
+    for name, right, wrong in FAULTS:
+        text, tail = (folder / name).read_text(), re.search(r"\) [\w.]+$|;$|$", right)
+        assert right in text and tail, f"{name} no longer holds {right}"
+        good, bad = right.removesuffix(tail[0]), wrong.removesuffix(tail[0])
+        (folder / name).write_text(text.replace(right, f"(planted == {len(planted)} ? ({bad}) : ({good})){tail[0]}", 1))
+        planted.append((name, f"{bad} for {good}"))
+    for path in sorted(folder.glob("*.cu*")):
+        lines = path.read_text().splitlines()
+        for i, line in enumerate(lines):
+            if "__syncthreads();" in line:
+                lines[i] = line.replace("__syncthreads();", f"if (planted != {len(planted)}) __syncthreads();")
+                planted.append((path.name, f"no barrier in line {i + 1}"))
+        path.write_text("\n".join(lines).replace("#pragma once\n", "#pragma once\n" + SWITCH * (path.stem == "launch")))
+    return planted
+
+
+def main() -> None:
+    with tempfile.TemporaryDirectory() as work:
+        sources = shutil.copytree(ROOT / "csrc", Path(work) / "csrc")
+        faults = plant(sources / "cuda")
+
+        def status(switch: int, tests: list[str]) -> int:
+            environment = os.environ | {"PLANTED": str(switch), "ROTLOSS_CUDA_SOURCES": str(sources)}
+            command = [sys.executable, "-m", "pytest", "-qx", "-m", "cuda_on_cpu", *tests]
+            return subprocess.run(command, cwd=ROOT, env=environment, capture_output=True).returncode
+
+        if status(-1, TESTS["polar.cu"]):
+            sys.exit("the tests fail with no fault switched on")
+        missed = 0
+        for switch, (name, description) in enumerate(faults):
+            code = status(switch, TESTS.get(name, OTHER_TESTS))
+            missed += code == 0
+            outcome = "MISSED" if code == 0 else "crashed" if code < 0 else "failed"
+            print(f"{outcome:8}{name}: {description}", flush=True)
+        print(f"caught {len(faults) - missed} of {len(faults)}")
+        sys.exit(missed > 0)
+
+
+if __name__ == "__main__":
+    main()
