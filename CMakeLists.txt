@@ -30,6 +30,7 @@ function(add_instruction_set name)
   target_compile_options(${name} PRIVATE -DROTLOSS_ISA=${name} ${ARGN})
   # The kernels are unrolled by hand, so -O3 would only slow the build.
   target_compile_options(${name} PRIVATE "$<$<AND:$<NOT:$<BOOL:${MSVC}>>,$<CONFIG:Release>>:-O2;-ftree-vectorize>")
+  target_compile_options(${name} PRIVATE $<$<CXX_COMPILER_ID:GNU>:-fvect-cost-model=dynamic>)
   target_sources(cpu PRIVATE $<TARGET_OBJECTS:${name}>)
   target_compile_definitions(cpu PRIVATE ROTLOSS_HAS_${name})
 endfunction()

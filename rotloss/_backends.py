@@ -119,11 +119,11 @@ def _cuda_obstacle(index: int) -> str:
             f"the driver is too old for its CUDA {C.cuda_version} kernels. Update the driver, or reinstall rotloss "
             f"with an nvcc of torch's version, {torch.version.cuda}, on PATH"
         )
-    if obstacle == "architecture":
+    if obstacle:
         needed = "{}.{}".format(*torch.cuda.get_device_capability(index))
         return (
-            f"it was built for the architectures {C.cuda_note}, and this GPU is {needed}. Reinstall it with "
-            f"TORCH_CUDA_ARCH_LIST={needed} and an nvcc that supports that"
+            f"it was built for the architectures {C.cuda_note}, and does not load on this GPU, which is {needed} "
+            f"({obstacle}). Reinstall it with TORCH_CUDA_ARCH_LIST={needed} and an nvcc that supports that"
         )
     return ""
 

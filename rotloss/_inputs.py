@@ -115,13 +115,13 @@ def operands(
 def _spread(weight: Tensor, boxes: tuple[Tensor, Tensor], lead: tuple[int, ...], width: int) -> Tensor:
     """With the boxes' rank, a weight's last dimension is their columns and the others broadcast. A lower rank has no
     columns, and must match exactly: (N, 1) could mean a column or an image, and would work whenever two sizes met."""
-    shape = weight.shape
+    shape, lowest = weight.shape, min(boxes[0].ndim, boxes[1].ndim)
     if weight.ndim == len(lead) + 1:
         if shape == (*lead, width):
             return weight
         if shape[-1] in (1, width) and _fits(shape[:-1], lead):
             return weight.squeeze(-1).expand(lead) if shape[-1] == 1 else weight.expand(*lead, width)
-    elif weight.ndim == 0 or shape == lead or shape == boxes[0].shape[:-1] or shape == boxes[1].shape[:-1]:
+    elif weight.ndim == 0 or shape == lead or any(shape == x.shape[:-1] for x in boxes if x.ndim == lowest):
         return weight.expand(lead)
     raise ValueError(
         f"weight must have shape {tuple(lead)} or {(*lead, width)}, got {tuple(shape)}. To broadcast it, give it the "

@@ -13,9 +13,8 @@ from ._formulas import REGISTRY, Formula
 from ._layout import Matrix, as_matrix
 
 _STORAGE = {float32: 0, float64: 0, torch.float16: 1, torch.bfloat16: 2}  # as in csrc/engine/jobs.h
-_ONE_BLOCK = 1024  # up to this many pairs, a GPU's second launch for a sum would cost more than it saves
+_ONE_BLOCK = 256  # a GPU needs no workspace for so few pairs
 _PARTIAL_SUMS = 4096
-_PARTIAL_GRADIENTS = 2**20
 
 
 def _launch(
@@ -86,7 +85,7 @@ def loss(
     if pred.shape != target.shape:
         if not kept and (matrix := as_matrix(pred, target, lead)):
             operands = _folded(matrix, pred, target, weight, None)
-            _launch("pairs", formula, matrix.sizes(lead), operands, scale, (value, None, None), room, matrix.pred_axis)
+            _launch("pairs", formula, matrix.shape, operands, scale, (value, None, None), room, matrix.pred_axis)
             return value, None, None
         pred, target = _expanded(pred, lead), _expanded(target, lead)
     results = value, _like(pred) if kept else None, _like(target) if kept > 1 else None
@@ -124,7 +123,7 @@ def gradients(
 ) -> list[Tensor | None]:
     """Evaluates the pairs again, for the gradients by ``pred`` and by ``target`` that ``needs`` asks for."""
     lead, given = tuple(upstream.shape), (pred, target)
-    matrix, count = as_matrix(pred, target, lead), prod(lead)
+    matrix, count = as_matrix(pred, target, lead, backward=True), prod(lead)
     found: list[Tensor | None] = [None, None]
     by_rows: list[Tensor | None] = [None, None]
     boxes, operands = [pred, target], None
@@ -136,8 +135,10 @@ def gradients(
             operands = operands or _folded(matrix, pred, target, weight, upstream)
             sums = upstream.new_empty(matrix.batched_shape(x))
             results = None, None if i else sums, sums if i else None
-            room = min(count // 32, _PARTIAL_GRADIENTS) if count > 32 * _ONE_BLOCK else 0
-            _launch("pairs", formula, matrix.sizes(lead), operands, scale, results, room, matrix.pred_axis)
+            room = (
+                min(max(count // 32, min(count, 2**15)), 2**20) if count > 8 * _ONE_BLOCK else 0
+            )  # 3% of a large matrix
+            _launch("pairs", formula, matrix.shape, operands, scale, results, room, matrix.pred_axis)
             found[i] = sums
         else:
             boxes[i] = x.to(upstream.dtype) if repeated else x  # a gradient has its boxes' type, and these are summed
@@ -145,7 +146,10 @@ def gradients(
     if by_rows[0] is not None or by_rows[1] is not None:
         operands = _expanded(boxes[0], lead), _expanded(boxes[1], lead), weight, upstream
         _launch("rows", formula, lead, operands, scale, (None, by_rows[0], by_rows[1]))
-    return [g if g is None else g.sum_to_size(x.shape).to(x.dtype) for g, x in zip(found, given, strict=True)]
+    return [
+        g if g is None or (g.shape, g.dtype) == (x.shape, x.dtype) else g.sum_to_size(x.shape).to(x.dtype)
+        for g, x in zip(found, given, strict=True)
+    ]
 
 
 def scale_rows(formula: Formula, gradient: Tensor, upstream: Tensor) -> Tensor:

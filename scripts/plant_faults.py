@@ -26,7 +26,7 @@ FAULTS = [
     ("sums.cu", "k < count", "k <= count"),
     ("polar.cu", "j < n", "j <= n"),
     ("nms.cu", "rank < s.rows ? rank : 0", "rank"),
-    ("nms.cu", "(1u << j % kWarp) - 1", "~0u"),
+    ("nms.cu", "(1u << j % kWarp) - 1", "0u"),
     ("nms.cu", "marks & open[w]", "0u"),
     ("nms.cu", "parts[p]) s.marked", "false) s.marked"),
     ("nms.cu", "lane == 0 ? atomicOr(word, 0u) : 0", "*word"),
@@ -69,10 +69,14 @@ def main() -> None:
         sources = shutil.copytree(ROOT / "csrc", Path(work) / "csrc")
         faults = plant(sources / "cuda")
 
-        def status(switch: int, tests: list[str]) -> int:
+        def status(switch: int, tests: list[str]) -> int | None:
             environment = os.environ | {"PLANTED": str(switch), "ROTLOSS_CUDA_SOURCES": str(sources)}
             command = [sys.executable, "-m", "pytest", "-qx", "-m", "cuda_on_cpu", *tests]
-            return subprocess.run(command, cwd=ROOT, env=environment, capture_output=True).returncode
+            limit = None if switch < 0 else 600
+            try:
+                return subprocess.run(command, cwd=ROOT, env=environment, capture_output=True, timeout=limit).returncode
+            except subprocess.TimeoutExpired:
+                return None
 
         if status(-1, TESTS["polar.cu"]):
             sys.exit("the tests fail with no fault switched on")
@@ -80,7 +84,7 @@ def main() -> None:
         for switch, (name, description) in enumerate(faults):
             code = status(switch, TESTS.get(name, OTHER_TESTS))
             missed += code == 0
-            outcome = "MISSED" if code == 0 else "crashed" if code < 0 else "failed"
+            outcome = "MISSED" if code == 0 else "hung" if code is None else "crashed" if code < 0 else "failed"
             print(f"{outcome:8}{name}: {description}", flush=True)
         print(f"caught {len(faults) - missed} of {len(faults)}")
         sys.exit(missed > 0)

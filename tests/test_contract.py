@@ -269,8 +269,12 @@ def test_a_weights_meaning_follows_its_rank_alone(lib, batch, count):
 def test_a_matrix_takes_the_weights_of_either_side(lib):
     pred, target = pairs(9)
     matrix, weight = lib.giou_loss(pred[:, None], target, reduction="none"), torch.arange(9.0)
-    for given in (weight, weight[:, None]):
-        assert_close(lib.giou_loss(pred[:, None], target, given, reduction="none"), matrix * given)
+    assert_close(lib.giou_loss(pred[:, None], target, weight, reduction="none"), matrix * weight)
+    assert_close(
+        lib.giou_loss(pred[:, None], target[None], weight[:, None], reduction="none"), matrix * weight[:, None]
+    )
+    with pytest.raises(ValueError, match="weight must have shape"):  # pred's leading shape, or a column for target?
+        lib.giou_loss(pred[:, None], target, weight[:, None])
 
 
 @each(EVERY_DEFAULT)

@@ -28,7 +28,7 @@ def test_gradients_that_several_blocks_sum(device, shape):
     assert_close(with_gradients(rotloss.box_iou, a, b), with_gradients(rotloss.reference.box_iou, a, b))
 
 
-@pytest.mark.parametrize("count", [1024, 1025, 5000])
+@pytest.mark.parametrize("count", [256, 257, 5000])
 def test_sums_in_a_small_workspace(device, count, monkeypatch):
     monkeypatch.setattr(_native, "_PARTIAL_SUMS", 3)
     pred, target = pairs(count, device, torch.float64)
@@ -58,7 +58,7 @@ def test_launches_of_each_call(simulator):
         return (simulator.launches - before) // 2  # each runs in both orders
 
     pred, target = pairs(5000)
-    assert launches(lambda *x: rotloss.jiou_loss(*x).backward(), pred[:1000].requires_grad_(), target[:1000]) == 2
+    assert launches(lambda *x: rotloss.jiou_loss(*x).backward(), pred[:256].requires_grad_(), target[:256]) == 2
     assert launches(rotloss.jiou_loss, pred, target) == 2
     assert launches(rotloss.box_iou, pred[:99], target[:99]) == 1
     assert launches(rotloss.polar_radii, pred[:9]) == 2
@@ -94,7 +94,11 @@ def test_a_build_without_cuda_warns_once_with_the_reason(first_call, monkeypatch
 
 @pytest.mark.cuda_on_cpu
 @pytest.mark.parametrize(
-    ("error", "cure"), [("no kernel image", "TORCH_CUDA_ARCH_LIST=8.7"), ("insufficient driver", "Update the driver")]
+    ("error", "cure"),
+    [
+        ("no kernel image", r"\(no kernel image\).*TORCH_CUDA_ARCH_LIST=8.7"),
+        ("insufficient driver", "Update the driver"),
+    ],
 )
 def test_kernels_that_cannot_load_warn_with_the_cure(simulator, first_call, monkeypatch, error, cure):
     monkeypatch.setattr(_backends.C, "cuda", _backends.BY_IS_CPU[True].kernels)

@@ -61,13 +61,13 @@ def test_every_loss_as_a_matrix(loss, backend, dtype, shapes):
 
 @each(SOME)
 @pytest.mark.parametrize("shapes", SHAPES, ids=str)
-@pytest.mark.parametrize("weights", [None, "pairs", "columns", "pred"])
+@pytest.mark.parametrize("weights", [None, "pairs", "columns", "one side"])
 def test_shapes_weights_and_reductions(loss, device, shapes, weights):
     pred, target = (crowd(loss, shape, device, seed) for seed, shape in enumerate(shapes))
     lead = torch.broadcast_shapes(*shapes)
-    weight = {"pairs": lead, "columns": (*lead, loss.width), "pred": shapes[0]}.get(weights)
+    weight = {"pairs": lead, "columns": (*lead, loss.width), "one side": min(shapes, key=len)}.get(weights)
     weight = None if weight is None else ramp(weight, device).abs()
-    whole = weight.expand(lead) if weights == "pred" else weight
+    whole = weight.expand(lead) if weights == "one side" else weight
     for reduction, k in (("none", ramp(lead, device) + 0.5), ("mean", 3)):
 
         def ours(p, t, reduction=reduction, k=k):
@@ -162,6 +162,11 @@ def test_a_matrix_needs_little_more_than_its_output(loss, real_device):
     peak = peak_bytes(lambda: with_gradients(loss(), pred, target, reduction="none"), real_device)
     assert 1 <= peak / (4 * 8 * 900 * 300) < 1.1
     assert peak_bytes(lambda: with_gradients(loss(), pred, target), real_device) / (4 * 8 * 900 * 300) < 0.1
+
+
+def test_a_batch_of_small_matrices_stores_no_gradient_for_each_pair(real_device):
+    a, b = (x.view(-1, 7, 5) for x in pairs(14_000, real_device))
+    assert peak_bytes(lambda: with_gradients(rotloss.box_iou, a, b), real_device) < 4 * 14_000 * (7 + 5 + 5 + 3)
 
 
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16, torch.float32])

@@ -25,7 +25,7 @@ def scene(count, device, **options):
     return tuple(x.to(device) for x in scenes.detections(count, **options))
 
 
-@pytest.mark.parametrize("count", [0, 1, 2, 15, 16, 17, 63, 64, 257, 1024, 1025, 4096, 4097, 8300])
+@pytest.mark.parametrize("count", [0, 1, 2, 15, 16, 17, 63, 64, 257, 1024, 1025, 4096, 4097])
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
 def test_sizes(backend, count, dtype):
     boxes, scores = (x.to(dtype) for x in scene(count, backend))
@@ -86,6 +86,11 @@ def test_long_slanted_boxes(backend, threshold, angle, offset):
     boxes[1::2, 3] /= 2
     boxes[:, :2] += offset
     assert rotloss.nms(boxes, scores, threshold).tolist() == naive(boxes, scores, threshold)
+
+
+def test_three_rounds_on_a_gpu(device):
+    boxes, scores = scene(8300, device, per_object=3)
+    assert rotloss.nms(boxes, scores, 0.4).tolist() == naive(boxes, scores, 0.4)
 
 
 def test_a_marina_of_a_million(real_device):

@@ -32,6 +32,12 @@ def test_the_outline_is_inside_at_right_angles(lib, device, quarters, dtype):
     )
 
 
+def test_a_point_in_the_slack_does_not_depend_on_its_neighbours(lib, backend):
+    points = torch.tensor([[500, 1.0001], [0, 0]], device=backend)
+    box = points.new_tensor([[0, 0, 1000, 2, math.pi]])
+    assert lib.points_in_boxes(points[:1], box).item() and lib.points_in_boxes(points, box).all()
+
+
 def test_batches_and_odd_numbers(lib, device):
     points = torch.tensor([[0, 0], [3, 0], [math.nan, 0], [0, math.inf]], device=device)
     boxes = points.new_tensor([[[0, 0, 0, 0, 0], [0, 0, 9, 1, 0]], [[0, 0, math.inf, 1, 0], [3, 0, 1, 1, 2]]])

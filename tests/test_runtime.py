@@ -83,9 +83,13 @@ def test_a_signal_stops_a_long_call(call, threads, set_threads):
             "overlap", [0.0], star[:, None], star[None], None, one[0].expand(count, count), 1.0, True, False
         ),
     }
-    before = signal.signal(signal.SIGUSR1, signal.default_int_handler)
+
+    def handler(*_):
+        raise KeyboardInterrupt(f"subnormals work: {sys.float_info.min / 2 > 0}")
+
+    before = signal.signal(signal.SIGUSR1, handler)
     try:
-        with pytest.raises(KeyboardInterrupt):
+        with pytest.raises(KeyboardInterrupt, match="True"):
             threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGUSR1)).start()
             calls[call]()
     finally:

@@ -87,7 +87,8 @@ ROTLOSS_INLINE Real<T, Twice> load(const T* from, Index count) {
   T padded[L];
   if (!ROTLOSS_USUALLY(L == 1 || count >= L)) copy_padded(padded, from, count, L), from = padded;
   if constexpr (Twice) {
-    return join<Real<T, true>, Real<T>>(load(from), load(from + L / 2));
+    const auto first = load(from);
+    return join<Real<T, true>, Real<T>>(first, load(from + L / 2));
   } else {
     return load(from);
   }
@@ -112,8 +113,9 @@ ROTLOSS_INLINE Numbers<Real<T, Twice>, W> load_boxes(const T* from, Index count)
   T padded[W * L];
   if (!ROTLOSS_USUALLY(L == 1 || count >= L)) copy_padded(padded, from, W * count, W * L), from = padded;
   if constexpr (Twice) {
-    return join<Numbers<Real<T, true>, W>, Real<T>>(load_boxes<W>(from, kUpTo<W>),
-                                                    load_boxes<W>(from + W * L / 2, kUpTo<W>));
+    // In the order of their addresses, which arguments would not have: the processor fetches ahead by it.
+    const auto first = load_boxes<W>(from, kUpTo<W>);
+    return join<Numbers<Real<T, true>, W>, Real<T>>(first, load_boxes<W>(from + W * L / 2, kUpTo<W>));
   } else {
     return load_boxes<W>(from, kUpTo<W>);
   }

@@ -19,24 +19,33 @@ const Kernels& kernels(bool is_double);
 // OpenMP's threads do not survive a fork, and waiting for them would hang.
 bool is_forked_child();
 
-// While it lives, this thread treats subnormal numbers as 0. Many x86 processors take a slow path for them.
-class FlushSubnormals {
+// This thread's floating-point mode, and the bits of it that treat subnormal numbers as 0. Many x86 processors take a
+// slow path for those.
 #if defined(__SSE2__)
-  const unsigned saved_ = _mm_getcsr();
-
- public:
-  FlushSubnormals() { _mm_setcsr(saved_ | 0x8040); }
-  ~FlushSubnormals() { _mm_setcsr(saved_); }
+constexpr std::uint64_t kFlushSubnormals = 0x8040;
+inline std::uint64_t float_mode() { return _mm_getcsr(); }
+inline void set_float_mode(std::uint64_t mode) { _mm_setcsr(static_cast<unsigned>(mode)); }
 #elif defined(__aarch64__) && defined(__GNUC__)
-  std::uint64_t saved_;
+constexpr std::uint64_t kFlushSubnormals = 1 << 24;
+inline std::uint64_t float_mode() {
+  std::uint64_t mode;
+  asm volatile("mrs %0, fpcr" : "=r"(mode));
+  return mode;
+}
+inline void set_float_mode(std::uint64_t mode) { asm volatile("msr fpcr, %0" : : "r"(mode) : "memory"); }
+#else
+constexpr std::uint64_t kFlushSubnormals = 0;
+inline std::uint64_t float_mode() { return 0; }
+inline void set_float_mode(std::uint64_t) {}
+#endif
+
+// Holds a mode while it lives.
+class FloatMode {
+  const std::uint64_t saved_ = float_mode();
 
  public:
-  FlushSubnormals() {
-    asm volatile("mrs %0, fpcr" : "=r"(saved_));
-    asm volatile("msr fpcr, %0" : : "r"(saved_ | 1 << 24) : "memory");
-  }
-  ~FlushSubnormals() { asm volatile("msr fpcr, %0" : : "r"(saved_) : "memory"); }
-#endif
+  explicit FloatMode(std::uint64_t mode) { set_float_mode(mode); }
+  ~FloatMode() { set_float_mode(saved_); }
 };
 
 // Any thread of a job may call must_stop(watch). The thread that started the job then asks the user, 20 times a second.
@@ -44,6 +53,7 @@ class Watch {
  public:
   std::atomic<bool> stopped{false};
   const std::thread::id starter = std::this_thread::get_id();
+  const std::uint64_t users_mode = float_mode();
   std::chrono::steady_clock::time_point next{};
 };
 
@@ -59,14 +69,14 @@ void parallel_for(Index count, Index grain, Place threads, const Body& body) {
     if (!(i % 8 == 7 ? must_stop(watch) : watch.stopped.load())) body(i, watch);
   };
   if (threads < 2 || count < 2 * grain || is_forked_child()) {
-    [[maybe_unused]] const FlushSubnormals flush;
+    const FloatMode flush(watch.users_mode | kFlushSubnormals);
     for (Index i = 0; i < count; ++i) call(i);
   } else {
     std::atomic<Index> left{count};
     // Always the whole team: a smaller one would make OpenMP end threads that torch then has to start again.
 #pragma omp parallel num_threads(threads)
     {
-      [[maybe_unused]] const FlushSubnormals flush;
+      const FloatMode flush(watch.users_mode | kFlushSubnormals);
       Index done = 0;
 #pragma omp for schedule(guided) nowait
       for (Index i = 0; i < count; ++i) call(i), ++done;

@@ -9,7 +9,8 @@
 
 namespace rotloss::cuda {
 
-// Why the kernels can never run on the current device: "driver", "architecture", or empty if they can.
+// Why the kernels can never run on the current device: "driver" if that is too old, or else CUDA's words; empty if they
+// can. An error that may pass is thrown.
 std::string obstacle();
 
 // Bytes that NMS needs.

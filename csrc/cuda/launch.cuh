@@ -25,15 +25,13 @@ inline void check(cudaError_t error) {
 }
 
 // Kernels stride over their work by the grid's size, so a capped grid serves any amount of it.
-template <class... Parameters, class... Arguments>
-void launch(void (*kernel)(Parameters...), Index blocks, int threads, Place stream, Arguments... arguments) {
+template <class... Parameters>
+void launch(void (*kernel)(Parameters...), Index blocks, int threads, Place stream,
+            std::common_type_t<Parameters>... arguments) {
   if (blocks == 0) return;
-  cudaLaunchConfig_t config = {};
-  config.gridDim.x = static_cast<unsigned>(std::min<Index>(blocks, 1 << 20));
-  config.blockDim.x = threads;
-  config.gridDim.y = config.gridDim.z = config.blockDim.y = config.blockDim.z = 1;
-  config.stream = reinterpret_cast<cudaStream_t>(stream);
-  check(cudaLaunchKernelEx(&config, kernel, arguments...));
+  void* addresses[] = {&arguments...};
+  const dim3 grid(static_cast<unsigned>(std::min<Index>(blocks, 1 << 20)));
+  check(cudaLaunchKernel(kernel, grid, dim3(threads), addresses, 0, reinterpret_cast<cudaStream_t>(stream)));
 }
 
 // Calls visit(Tag<Formula>(), T()) for the job's formula and type.

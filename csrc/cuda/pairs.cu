@@ -144,7 +144,11 @@ void launch_pairs(Job job, Place stream) {
   plan.across = pieces(own, widest);
   plan.columns = static_cast<int>(plan.across == 1 ? own : pieces(pieces(own, plan.across), kWarp) * kWarp);
   plan.groups = static_cast<int>(std::min<Index>(kThreads / plan.columns, others));
-  plan.chunks = std::min(pieces(kBlocks, batches * plan.across), pieces(others, (forward ? 16 : 32) * plan.groups));
+  // A thread should have some dozens of pairs, unless that leaves most of the GPU idle.
+  const auto chunks = [&](Index blocks, Index pairs) {
+    return std::min(pieces(blocks, batches * plan.across), pieces(others, pairs * plan.groups));
+  };
+  plan.chunks = std::max(chunks(kBlocks, forward ? 16 : 32), chunks(kBlocks / 8, 4));
   if (!forward) plan.chunks = std::clamp<Index>(job.workspace.size / (batches * own * W), 1, plan.chunks);
   plan.chunk = pieces(others, plan.chunks);
   plan.chunks = pieces(others, plan.chunk);

@@ -34,16 +34,15 @@ std::string obstacle() {
   cudaFuncAttributes attributes;
   const cudaError_t error = cudaFuncGetAttributes(&attributes, total_kernel<float>);
   cudaGetLastError();
+  if (error == cudaErrorMemoryAllocation || error == cudaErrorDevicesUnavailable ||
+      error == cudaErrorStreamCaptureUnsupported || error == cudaErrorStreamCaptureInvalidated) {
+    check(error);
+  }
   if (error == cudaErrorInsufficientDriver || error == cudaErrorUnsupportedPtxVersion ||
       error == cudaErrorCallRequiresNewerDriver) {
     return "driver";
   }
-  if (error == cudaErrorNoKernelImageForDevice || error == cudaErrorInvalidDeviceFunction ||
-      error == cudaErrorJitCompilerNotFound || error == cudaErrorJitCompilationDisabled) {
-    return "architecture";
-  }
-  check(error);  // anything else may pass, as a full memory does
-  return "";
+  return error == cudaSuccess ? "" : cudaGetErrorString(error);
 }
 
 }  // namespace rotloss::cuda

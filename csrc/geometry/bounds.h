@@ -14,7 +14,7 @@ struct alignas(sizeof(V) < 16 ? 16 : sizeof(V)) Bounds {
 template <class V>
 ROTLOSS_INLINE Bounds<V> bounds_of(const Rectangle<V>& box) {
   const V margin = 0.50001, w = abs(box.w) * margin, h = abs(box.h) * margin;
-  const V c = abs(box.axis.cos), s = abs(box.axis.sin);
+  const V c = abs(box.axis.cos) + 0x1p-20, s = abs(box.axis.sin) + 0x1p-20;  // room for a rounded angle
   return {fma(box.angle, V(0), box.x), fma(box.angle, V(0), box.y), fma(w, c, h * s), fma(w, s, h * c)};
 }
 

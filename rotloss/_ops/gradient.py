@@ -23,7 +23,7 @@ def gradients(
     needs: tuple[bool, ...],
 ) -> list[Tensor | None]:
     """By pred, target and weight, as ``needs`` asks. ``upstream`` is for each pair or for all, and ``scale`` too."""
-    upstream = upstream.expand(pair_shape(pred, target))
+    upstream = upstream if upstream.ndim else upstream.expand(pair_shape(pred, target))
     if needs[2] or needs_reference(pred, target, weight, upstream):
         return [*_by_reference(formula, scale, pred, target, upstream, weight), None][:3]
     if not torch.is_grad_enabled() and is_direct(pred, target, weight, upstream):

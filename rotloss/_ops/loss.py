@@ -157,7 +157,7 @@ def _under_vmap(
     else:  # batched tensors hide whether they require gradients; unwrapped, they show it
         value = run((name, tuple(options)), pred, target, weight, pair_shape(pred, target), None)
         found = [nothing(pred), nothing(target)]
-    return value if scale is None else value.unsqueeze(-1).flatten(1).sum(1) * scale, *found
+    return value if scale is None else (value.sum([*range(1, value.ndim)]) if value.ndim > 1 else value) * scale, *found
 
 
 _loss = differentiable(

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstring>
+#include <utility>
 
 #include "simulator.h"
 
@@ -19,18 +20,18 @@ using sim::blockDim, sim::blockIdx, sim::gridDim, sim::threadIdx;
 // An error is its own text.
 using cudaError_t = const char*;
 using cudaStream_t = void*;
-constexpr cudaError_t cudaSuccess = nullptr, cudaErrorInsufficientDriver = "insufficient driver",
-                      cudaErrorUnsupportedPtxVersion = "unsupported PTX",
-                      cudaErrorCallRequiresNewerDriver = "needs a newer driver",
-                      cudaErrorNoKernelImageForDevice = "no kernel image",
-                      cudaErrorInvalidDeviceFunction = "invalid device function",
-                      cudaErrorJitCompilerNotFound = "no JIT compiler",
-                      cudaErrorJitCompilationDisabled = "JIT disabled";
+constexpr cudaError_t cudaSuccess = nullptr;
+inline constexpr char cudaErrorMemoryAllocation[] = "out of memory", cudaErrorDevicesUnavailable[] = "unavailable",
+                      cudaErrorStreamCaptureUnsupported[] = "not while capturing",
+                      cudaErrorStreamCaptureInvalidated[] = "capture failed",
+                      cudaErrorInsufficientDriver[] = "insufficient driver",
+                      cudaErrorUnsupportedPtxVersion[] = "unsupported PTX",
+                      cudaErrorCallRequiresNewerDriver[] = "needs a newer driver";
 enum cudaMemcpyKind { cudaMemcpyDeviceToHost };
 struct cudaFuncAttributes {};
-struct cudaLaunchConfig_t {
-  sim::Dimensions gridDim, blockDim;
-  cudaStream_t stream;
+struct dim3 {
+  unsigned x;
+  explicit dim3(unsigned size) : x(size) {}
 };
 
 inline void __syncthreads(int line = __builtin_LINE()) { sim::barrier(false, line); }
@@ -65,13 +66,17 @@ inline cudaError_t cudaMemcpyAsync(void* to, const void* from, std::size_t size,
 }
 template <class Kernel>
 cudaError_t cudaFuncGetAttributes(cudaFuncAttributes*, Kernel) {
-  for (cudaError_t error : {cudaErrorInsufficientDriver, cudaErrorNoKernelImageForDevice}) {
+  for (cudaError_t error : {cudaErrorInsufficientDriver, cudaErrorMemoryAllocation}) {
     if (sim::settings.load_error == error) return error;
   }
   return sim::settings.load_error.empty() ? cudaSuccess : sim::settings.load_error.c_str();
 }
-template <class... Parameters, class... Arguments>
-cudaError_t cudaLaunchKernelEx(const cudaLaunchConfig_t* config, void (*kernel)(Parameters...),
-                               Arguments... arguments) {
-  return sim::run_grid(config->gridDim, config->blockDim, [&] { kernel(arguments...); });
+template <class... Parameters, std::size_t... I>
+void call(void (*kernel)(Parameters...), void** arguments, std::index_sequence<I...>) {
+  kernel(*static_cast<Parameters*>(arguments[I])...);
+}
+template <class... Parameters>
+cudaError_t cudaLaunchKernel(void (*kernel)(Parameters...), dim3 grid, dim3 block, void** arguments, std::size_t,
+                             cudaStream_t) {
+  return sim::run_grid({grid.x}, {block.x}, [&] { call(kernel, arguments, std::index_sequence_for<Parameters...>()); });
 }

@@ -95,8 +95,7 @@ const char* run_block() {
 const char* run_grid(Dimensions grid, Dimensions block, const std::function<void()>& kernel) {
   static std::mutex lock;
   const std::lock_guard guard(lock);
-  if (grid.x == 0 || grid.x >> 31 || block.x == 0 || block.x > kMostThreads || block.x % kWarp ||
-      grid.y * grid.z * block.y * block.z != 1) {
+  if (grid.x == 0 || grid.x >> 31 || block.x == 0 || block.x > kMostThreads || block.x % kWarp) {
     return "invalid configuration";
   }
   if (settings.most_blocks && grid.x > settings.most_blocks) grid.x = settings.most_blocks;

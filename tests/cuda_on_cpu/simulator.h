@@ -8,7 +8,7 @@
 namespace sim {
 
 struct Dimensions {
-  unsigned x, y, z;
+  unsigned x;
 };
 
 struct Settings {
