@@ -5,6 +5,7 @@ import re
 import textwrap
 from pathlib import Path
 
+import offline  # noqa: F401
 import pytest
 
 ROOT = Path(__file__).parent.parent
@@ -19,7 +20,6 @@ def blocks(page):
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)], ids=lambda page: page.name)
 def test_snippets(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("YOLO_OFFLINE", "true")
     namespace = {"__name__": page.stem}
     for needs, code in blocks(page):
         if not needs or importlib.util.find_spec(needs):

@@ -11,7 +11,8 @@ from bwpdet.images import Image, write_image
 from bwpdet.labels import Labels, Row
 
 SIDE = 128
-_SHAPES = {"boat": ((32, 56), (0.2, 0.35)), "roof": ((18, 32), (0.55, 1.0))}  # ranges of length and width / length
+Shapes = dict[str, tuple[tuple[float, float], tuple[float, float]]]  # ranges of length and of width / length
+_SHAPES: Shapes = {"boat": ((32, 56), (0.2, 0.35)), "roof": ((18, 32), (0.55, 1.0))}
 _SUBPIXEL_BITS = 4
 
 
@@ -20,15 +21,15 @@ def _fill(image: Image, corners: torch.Tensor, colour: list[float]) -> None:
     cv2.fillConvexPoly(image, points, colour, cv2.LINE_8, _SUBPIXEL_BITS)
 
 
-def generate_scene(rng: np.random.Generator, side: int = SIDE) -> tuple[Image, Labels]:
+def generate_scene(rng: np.random.Generator, side: int = SIDE, shapes: Shapes = _SHAPES) -> tuple[Image, Labels]:
     """Long boats with a dark cabin and squat plain roofs, none overlapping, on mottled ground."""
     ground = cv2.resize(rng.uniform(20, 110, (side // 16, side // 16, 3)), (side, side), interpolation=cv2.INTER_CUBIC)
     image = (ground + rng.normal(0, 5, ground.shape)).clip(0, 255).astype(np.uint8)
     rows: list[Row] = []
     placed = torch.empty(0, 5)
     for _ in range(rng.integers(3, 9) * (side // SIDE) ** 2):
-        name = str(rng.choice(list(_SHAPES)))
-        length, ratio = (rng.uniform(*bounds) for bounds in _SHAPES[name])
+        name = str(rng.choice(list(shapes)))
+        length, ratio = (rng.uniform(*bounds) for bounds in shapes[name])
         box = torch.tensor([[*rng.uniform(14, side - 14, 2), length, length * ratio, rng.uniform(0, np.pi)]]).float()
         if rotloss.box_iou(box + torch.tensor([0, 0, 4, 4, 0]), placed).sum() > 0:
             continue
@@ -41,16 +42,20 @@ def generate_scene(rng: np.random.Generator, side: int = SIDE) -> tuple[Image, L
     return image, Labels.from_rows(rows)
 
 
+def write_scene(folder: Path, name: str, image: Image, labels: Labels) -> None:
+    """Add one scene to a split in DOTA's layout."""
+    write_image(folder / "images" / f"{name}.png", image)
+    lines = [
+        " ".join(f"{value:.2f}" for value in corners.flat) + f" {kind} 0\n"
+        for corners, kind in zip(labels.corners, labels.names, strict=True)
+    ]
+    (folder / "labelTxt").mkdir(exist_ok=True)
+    (folder / "labelTxt" / f"{name}.txt").write_text("".join(lines), encoding="utf-8")
+
+
 def write_scenes(root: Path, count: int, seed: int) -> None:
     """Write `count` training scenes and a quarter as many for validation, in DOTA's layout."""
     rng = np.random.default_rng(seed)
     for split, size in (("train", count), ("val", max(count // 4, 1))):
-        (root / split / "labelTxt").mkdir(parents=True, exist_ok=True)
         for index in range(size):
-            image, labels = generate_scene(rng)
-            write_image(root / split / "images" / f"{index:04d}.png", image)
-            lines = [
-                " ".join(f"{value:.2f}" for value in corners.flat) + f" {name} 0\n"
-                for corners, name in zip(labels.corners, labels.names, strict=True)
-            ]
-            (root / split / "labelTxt" / f"{index:04d}.txt").write_text("".join(lines), encoding="utf-8")
+            write_scene(root / split, f"{index:04d}", *generate_scene(rng))

@@ -2,18 +2,31 @@
 
     PYTHONPATH=examples python examples/integrations/dota_to_yolo.py hrsc ships
 
-Images are copied whole. Corners outside an image move to its edge, as Ultralytics would drop the image otherwise.
-It has no flag for difficult objects, so they become ordinary ones.
+Labels keep their shape, even with corners outside the image. Ultralytics drops an image in which an object is centred
+outside it or is larger than it, so such an image gets a grey margin and becomes a PNG. The others are copied.
+Ultralytics has no flag for difficult objects, so they become ordinary ones.
 """
 
 import argparse
 import shutil
+from itertools import compress
 from pathlib import Path
 
+import numpy as np
 import yaml
 from bwpdet.datasets import read_dataset
 from bwpdet.errors import exit_on_error
-from bwpdet.images import read_image
+from bwpdet.images import PADDING, read_image, write_image
+from bwpdet.labels import Array
+
+
+def _margins(corners: Array, size: Array) -> tuple[Array, Array]:
+    """The pixels to add before and after the image, in x and y, so that Ultralytics accepts these objects."""
+    low, high = corners.min(axis=1), corners.max(axis=1)
+    centres = (low + high) / 2
+    before = np.ceil(-centres.min(axis=0, initial=0))
+    needed = np.maximum(centres + before, high - low).max(axis=0, initial=0)
+    return before, np.ceil(needed - before - size).clip(min=0)
 
 
 def convert(source: Path, out: Path) -> Path:
@@ -29,16 +42,21 @@ def convert(source: Path, out: Path) -> Path:
         images.mkdir(parents=True)
         labels.mkdir(parents=True)
         for scene in split.scenes:
-            height, width = read_image(scene.image).shape[:2]
-            fractions = (scene.labels.corners / (width, height)).clip(0, 1).reshape(-1, 8)
+            image, usable = read_image(scene.image), ~scene.labels.zero_area
+            corners, size = scene.labels.corners[usable], np.array(image.shape[1::-1], float)
+            before, after = _margins(corners, size)
+            fractions = ((corners + before) / (before + size + after)).reshape(-1, 8)
             lines = [
                 f"{names.index(name)} {' '.join(f'{value:.6f}' for value in row)}\n"
-                for name, row, flat in zip(scene.labels.names, fractions, scene.labels.zero_area, strict=True)
-                if not flat
+                for name, row in zip(compress(scene.labels.names, usable), fractions, strict=True)
             ]
             with (labels / f"{scene.image.stem}.txt").open("x") as file:  # two images must not share a name
                 file.writelines(lines)
-            shutil.copyfile(scene.image, images / scene.image.name)
+            if before.any() or after.any():
+                widths = np.array([(before[1], after[1]), (before[0], after[0]), (0, 0)], int)
+                write_image(images / f"{scene.image.stem}.png", np.pad(image, widths, constant_values=PADDING[0]))
+            else:
+                shutil.copyfile(scene.image, images / scene.image.name)
     description = out / "data.yaml"
     description.write_text(yaml.safe_dump({"train": "images/train", "val": "images/val", "names": names}))
     return description

@@ -1,16 +1,11 @@
-"""Keeps Ultralytics off the network and out of the user's settings. It reads these when it is first imported."""
+import offline  # noqa: F401
+import pytest
+import torch
 
-import os
-import shutil
-import tempfile
-from pathlib import Path
 
-import matplotlib
-
-_scratch = tempfile.TemporaryDirectory()
-_settings = Path(_scratch.name, "Ultralytics")
-_settings.mkdir()
-(_settings / "settings.json").write_text('{"sync": false}')
-# It asks its server for this font even when told that it is offline.
-shutil.copyfile(Path(matplotlib.get_data_path(), "fonts", "ttf", "DejaVuSans.ttf"), _settings / "Arial.ttf")
-os.environ.update(YOLO_OFFLINE="true", YOLO_AUTOINSTALL="false", YOLO_CONFIG_DIR=_scratch.name)
+@pytest.fixture(scope="module", autouse=True)
+def keep_torch_settings():
+    """Ultralytics changes these for the whole process."""
+    threads = torch.get_num_threads()
+    yield
+    torch.set_num_threads(threads)

@@ -1,8 +1,12 @@
 import cv2
 import numpy as np
 import pytest
+import torch
 from bwpdet.datasets import read_dataset
 from integrations.dota_to_yolo import convert
+from ultralytics.data import YOLODataset
+
+import rotloss
 
 LABELS = "10 5 60 10 58 30 8 25 ship 0\n70 20 104 20 104 45 70 45 007 1\n1 1 2 2 3 3 4 4 ship 0\n"
 
@@ -17,12 +21,32 @@ def source(tmp_path):
     return tmp_path / "dota"
 
 
-def test_objects_keep_their_class_and_stay_inside_the_image(source, tmp_path):
+def test_objects_keep_their_class_and_their_corners_outside_the_image(source, tmp_path):
     for split in read_dataset(convert(source, tmp_path / "yolo").parent):
         (scene,) = split.scenes
         assert scene.labels.names == ("ship", "007")
-        expected = [[10, 5, 60, 10, 58, 30, 8, 25], [70, 20, 100, 20, 100, 45, 70, 45]]
+        expected = [[10, 5, 60, 10, 58, 30, 8, 25], [70, 20, 104, 20, 104, 45, 70, 45]]
         np.testing.assert_allclose(scene.labels.corners.reshape(-1, 8), expected, atol=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("box", "size"),
+    [
+        ([6, 32, 40, 12, 0.5], (50, 100)),
+        ([-8, 20, 40, 12, 0.5], (50, 109)),
+        ([104, 55, 40, 12, 0.5], (56, 105)),
+        ([50, 25, 130, 12, 0.5], (73, 120)),
+    ],
+    ids=["over the edge", "centred before", "centred after", "larger than the image"],
+)
+def test_ultralytics_reads_an_edge_object_unbent_and_in_place(source, tmp_path, box, size):
+    corners = rotloss.box_convert(torch.tensor(box), "rotloss", "corners").numpy()
+    (source / "val/labelTxt/a.1.txt").write_text(" ".join(map(str, corners.flat)) + " ship 0\n")
+    images = convert(source, tmp_path / "yolo").parent / "images/val"
+    (read,) = YOLODataset(images, data={"names": {0: "007", 1: "ship"}}, task="obb", augment=False).labels
+    assert read["shape"] == pytest.approx(size, abs=1)
+    origin = np.argwhere(cv2.imread(read["im_file"])[..., 0] == 0)[0, ::-1]  # the black image within its margin
+    np.testing.assert_allclose(read["segments"][0] * read["shape"][::-1] - origin, corners, atol=1e-3)
 
 
 def test_an_existing_folder_is_not_written_into(source):

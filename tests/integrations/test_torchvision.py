@@ -1,10 +1,10 @@
 import pytest
 import torch
-from integrations.torchvision_boxes import from_torchvision, to_torchvision
 from torchvision import ops, tv_tensors
 from torchvision.transforms.v2 import functional as transforms
 
 import rotloss
+from rotloss.integrations.torchvision import from_torchvision, to_torchvision
 
 each_format = pytest.mark.parametrize("fmt", ["CXCYWHR", "XYWHR", "XYXYXYXY"])
 

@@ -1,5 +1,6 @@
 """Heads built from MMRotate's own configs compute their losses with the stock parts and with ours."""
 
+from functools import reduce
 from pathlib import Path
 
 import pytest
@@ -31,7 +32,7 @@ each_head = pytest.mark.parametrize("head", HEADS)
 @pytest.fixture(scope="module", autouse=True)
 def plugin():
     register_all_modules()
-    Config.fromstring("custom_imports = dict(imports=['integrations.mmrotate_plugin'])", ".py")
+    Config.fromstring("custom_imports = dict(imports=['rotloss.integrations.mmrotate'])", ".py")
 
 
 def box_loss(name, loss, calculator, objects=OBJECTS, positive_sides=False):
@@ -84,6 +85,27 @@ def test_every_module_gives_a_gradient(head, module):
     loss, gradient = box_loss(head, {"type": f"Rotloss{module}"}, "RotlossOverlaps")
     assert 0 < loss < torch.inf
     assert 0 < gradient.norm() < torch.inf
+
+
+@pytest.mark.parametrize(
+    ("config", "path"),
+    [
+        ("rotated_retinanet/rotated-retinanet-rbox-le90_r50_fpn_1x_dota.py", ["bbox_head"]),
+        ("s2anet/s2anet-le135_r50_fpn_1x_dota.py", ["bbox_head_init"]),
+        ("oriented_rcnn/oriented-rcnn-le90_r50_fpn_1x_dota.py", ["roi_head", "bbox_head"]),
+        ("gliding_vertex/gliding-vertex-rbox_r50_fpn_1x_dota.py", ["roi_head", "bbox_head"]),
+    ],
+)
+def test_encoded_offsets_are_refused_by_every_geometric_loss(config, path):
+    head = reduce(getattr, path, Config.fromfile(CONFIGS / config).model)
+    for module in set(MODULES) - {"SmoothL1Loss"}:
+        head.loss_bbox = {"type": f"Rotloss{module}"}
+        with pytest.raises(
+            ValueError, match=f"encoded offsets to its loss_bbox, Rotloss{module}.*reg_decoded_bbox=True"
+        ):
+            MODELS.build(head)
+    assert type(MODELS.build({**head, "reg_decoded_bbox": True}).loss_bbox).__name__ == module
+    assert type(MODELS.build({**head, "loss_bbox": {"type": "RotlossSmoothL1Loss"}}).loss_bbox) is rotloss.SmoothL1Loss
 
 
 @each_head

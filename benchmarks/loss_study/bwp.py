@@ -1,0 +1,52 @@
+"""BWP-Det as a host."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import torch
+from bwpdet.checkpoint import CHECKPOINT_NAME, Checkpoint
+from bwpdet.coding import decode_peaks
+from bwpdet.config import Config
+from bwpdet.devices import Team
+from bwpdet.images import Image
+from bwpdet.inference import NMS_THRESHOLD, Objects
+from bwpdet.runs import start_run
+from bwpdet.training import Trainer
+
+import rotloss
+from loss_study.data import SIDE
+from loss_study.runs import LOSSES, Run, matched_gain
+from loss_study.score import LOWEST_SCORE, Detect
+
+
+def train(run: Run, data: Path, base: Path, folder: Path) -> None:
+    """Train the base from ImageNet's weights, or fine-tune it."""
+    name, options = LOSSES[run.arm.loss]
+    gain = matched_gain(run.arm.loss, like="jiou-concentric")  # the paper's loss, at its weight of 5
+    config = Config(
+        **{"data": str(data / "dota"), "backbone": "resnet18", "freeze_stem": True, "size": SIDE, "scales": [1.0]},
+        **{"box_loss": name, "box_loss_options": options, "box_loss_weight": 5 * gain * run.arm.gain},
+        **{"epochs": run.epochs, "val_every": 100, "batch_size": 8, "seed": run.seed},
+        lr=2e-3 if run.stage == "base" else 1e-3,
+    )
+    started = start_run(config, folder)
+    if run.stage != "base":
+        weights = Checkpoint.load(base / CHECKPOINT_NAME).model
+        replace(Checkpoint.load(started.checkpoint), model=weights).save(started.checkpoint)
+    Trainer(started, Team(torch.device("cpu"))).fit()
+
+
+def load(run: Run, folder: Path) -> tuple[Detect, list[str]]:
+    """The trained detector, which sees each scene whole, and its classes."""
+    checkpoint = Checkpoint.load(folder / CHECKPOINT_NAME)
+    model = checkpoint.detector()
+
+    @torch.no_grad()
+    def detect(image: Image) -> Objects:
+        with torch.autocast("cpu", torch.bfloat16):
+            outputs = model(torch.from_numpy(image)[None])
+        _, boxes, scores, classes = decode_peaks(*outputs, LOWEST_SCORE)
+        keep = rotloss.nms(boxes, scores, NMS_THRESHOLD, classes)
+        return Objects(boxes[keep], scores[keep], classes[keep])
+
+    return detect, checkpoint.classes

@@ -1,0 +1,57 @@
+"""Carries out the runs that have no score yet."""
+
+import shutil
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import torch
+from filelock import FileLock, Timeout
+
+from loss_study import bwp, plan, results, yolo
+from loss_study.data import prepare
+from loss_study.runs import Run
+from loss_study.score import score
+
+_HOSTS = {"yolo": yolo, "bwp": bwp}
+
+
+@contextmanager
+def _building(folder: Path) -> Iterator[Path]:
+    """A draft that takes the folder's name when it is complete, so that a killed study leaves nothing half done."""
+    draft = folder.with_name(f"{folder.name}.draft")
+    shutil.rmtree(draft, ignore_errors=True)
+    yield draft
+    draft.rename(folder)
+
+
+def _trained(run: Run, data: Path, work: Path) -> Path:
+    folder = work / "runs" / run.name
+    with FileLock(f"{folder}.lock"):
+        if not folder.exists():
+            base = folder if run.stage == "base" else _trained(plan.base(run.host, run.data), data, work)
+            with _building(folder) as draft:
+                _HOSTS[run.host].train(run, data, base, draft)
+    return folder
+
+
+def _measure(run: Run, sources: Path, work: Path) -> results.Scores:
+    data = work / "data" / run.data
+    with FileLock(f"{data}.lock"):
+        if not data.exists():
+            with _building(data) as draft:
+                prepare(run.data, sources, draft)
+    started = time.process_time()
+    detect, classes = _HOSTS[run.host].load(run, _trained(run, data, work))
+    scores = score(detect, classes, data / "dota" / ("test" if run.stage == "confirm" else "dev"))
+    return scores | {"cpu_seconds": round(time.process_time() - started)}
+
+
+def execute(runs: Sequence[Run], sources: Path, work: Path, scores: Path) -> None:
+    """Each run takes one thread. A run that another process has taken is left to it."""
+    torch.set_num_threads(1)
+    for run in runs:
+        with suppress(Timeout), FileLock(work / "claims" / run.name, blocking=False):
+            if run not in results.read(scores):
+                results.append(scores, run, _measure(run, sources, work))

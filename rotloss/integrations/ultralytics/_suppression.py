@@ -1,0 +1,22 @@
+"""Stand-ins for Ultralytics' ``TorchNMS`` class and ``nms`` module that suppress by ``rotloss.nms``."""
+
+from types import SimpleNamespace
+
+from torch import Tensor
+from ultralytics.utils.nms import non_max_suppression
+
+import rotloss
+
+from ._hooks import rebind, require
+
+
+class ExactNMS:
+    """The one method of ``TorchNMS`` that rotated boxes go through."""
+
+    @staticmethod
+    def fast_nms(boxes: Tensor, scores: Tensor, iou_threshold: float, iou_func: object) -> Tensor:
+        return rotloss.nms(boxes, scores, iou_threshold)
+
+
+require(non_max_suppression, "fast_nms")
+exact_nms = SimpleNamespace(non_max_suppression=rebind(non_max_suppression, TorchNMS=ExactNMS))
