@@ -24,10 +24,19 @@ def train(run: Run, data: Path, base: Path, folder: Path) -> None:
     name, options = LOSSES[run.arm.loss]
     gain = matched_gain(run.arm.loss, like="jiou-concentric")  # the paper's loss, at its weight of 5
     config = Config(
-        **{"data": str(data / "dota"), "backbone": "resnet18", "freeze_stem": True, "size": SIDE, "scales": [1.0]},
-        **{"box_loss": name, "box_loss_options": options, "box_loss_weight": 5 * gain * run.arm.gain},
-        **{"epochs": run.epochs, "val_every": 100, "batch_size": 8, "seed": run.seed},
-        lr=2e-3 if run.stage == "base" else 1e-3,
+        data=str(data / "dota"),
+        backbone="resnet18",
+        freeze_stem=True,
+        size=SIDE,
+        scales=[1.0],
+        box_loss=name,
+        box_loss_options=options,
+        box_loss_weight=5 * gain * run.arm.gain,
+        epochs=run.epochs,
+        val_every=run.epochs,
+        batch_size=8,
+        seed=run.seed,
+        lr=run.rate,
     )
     started = start_run(config, folder)
     if run.stage != "base":
@@ -44,8 +53,8 @@ def load(run: Run, folder: Path) -> tuple[Detect, list[str]]:
     @torch.no_grad()
     def detect(image: Image) -> Objects:
         with torch.autocast("cpu", torch.bfloat16):
-            outputs = model(torch.from_numpy(image)[None])
-        _, boxes, scores, classes = decode_peaks(*outputs, LOWEST_SCORE)
+            logits, codes = model(torch.from_numpy(image)[None])
+        _, boxes, scores, classes = decode_peaks(logits, codes, LOWEST_SCORE)
         keep = rotloss.nms(boxes, scores, NMS_THRESHOLD, classes)
         return Objects(boxes[keep], scores[keep], classes[keep])
 

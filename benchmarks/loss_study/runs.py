@@ -34,6 +34,11 @@ class Run(NamedTuple):
     epochs: int
 
     @property
+    def rate(self) -> float:
+        """The highest learning rate."""
+        return 2e-3 if self.stage == "base" else 1e-3
+
+    @property
     def name(self) -> str:
         return "_".join(map(str, (self.stage, self.host, self.data, *self.arm, self.seed, self.epochs)))
 

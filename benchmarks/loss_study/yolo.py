@@ -1,5 +1,6 @@
 """Ultralytics as a host."""
 
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -16,11 +17,11 @@ from loss_study.runs import LOSSES, Run, matched_gain
 from loss_study.score import LOWEST_SCORE, Detect
 from rotloss.integrations.ultralytics import YOLO, Recipe
 
-_RATE = 1e-3
+# No rotation: Ultralytics turns the labels about a point half a pixel from the image's, which blurs small boxes.
 _SETTINGS = {
     **{"imgsz": SIDE, "batch": 16, "nbs": 16, "optimizer": "AdamW", "momentum": 0.9},
     **{"warmup_epochs": 0, "freeze": ["0.m.0", "0.m.1", "0.m.4"]},
-    **{"mosaic": 0.0, "close_mosaic": 0, "degrees": 180.0, "scale": 0.2, "hsv_s": 0.3, "hsv_v": 0.3},
+    **{"mosaic": 0.0, "close_mosaic": 0, "flipud": 0.5, "scale": 0.2, "hsv_s": 0.3, "hsv_v": 0.3},
     **{"device": "cpu", "amp": False, "cache": "ram", "val": False, "save": False, "plots": False, "exist_ok": True},
 }
 
@@ -34,9 +35,9 @@ def _accelerate(trainer: Any) -> None:
     head.register_forward_pre_hook(lambda _, inputs: ([features.float() for features in inputs[0]],))
 
 
-def _anneal(trainer: Any) -> None:
+def _anneal(peak: float, trainer: Any) -> None:
     """Ultralytics changes the learning rate once an epoch, which is too seldom for so few."""
-    rate = _RATE * learning_rate_factor(trainer.ema.updates, trainer.epochs * len(trainer.train_loader))
+    rate = peak * learning_rate_factor(trainer.ema.updates, trainer.epochs * len(trainer.train_loader))
     for group in trainer.optimizer.param_groups:
         group["lr"] = rate
 
@@ -66,7 +67,7 @@ def train(run: Run, data: Path, base: Path, folder: Path) -> None:
     if run.stage == "base":
         model.add_callback("on_train_start", _load_imagenet)
     model.add_callback("on_train_start", _accelerate)
-    model.add_callback("on_train_batch_start", _anneal)
+    model.add_callback("on_train_batch_start", partial(_anneal, run.rate))
     model.train(project=folder.parent, name=folder.name, **settings)
 
 

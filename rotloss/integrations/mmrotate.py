@@ -1,4 +1,4 @@
-"""Registers every loss module with MMRotate 1.x, as ``RotlossJIoULoss`` and so on, and exact IoU as ``RotlossOverlaps``.
+"""Registers the losses with MMRotate 1.x, as ``RotlossJIoULoss`` and so on, and exact IoU as ``RotlossOverlaps``.
 
 In a config: ``custom_imports = dict(imports=["rotloss.integrations.mmrotate"])``.
 """
@@ -33,8 +33,8 @@ def _refuse_offsets(head: nn.Module, name: str, loss: nn.Module | None) -> None:
     """Offsets are five numbers too, so a loss cannot tell them from boxes. The head that takes the loss can."""
     if isinstance(loss, _GEOMETRIC) and not getattr(head, "reg_decoded_bbox", True):
         raise ValueError(
-            f"{type(head).__name__} would give encoded offsets to its {name}, Rotloss{type(loss).__name__}, which needs "
-            "boxes. Set reg_decoded_bbox=True in the head, or use RotlossSmoothL1Loss"
+            f"{type(head).__name__} would give encoded offsets to its {name}, Rotloss{type(loss).__name__}, which "
+            "needs boxes. Set reg_decoded_bbox=True in the head, or use RotlossSmoothL1Loss"
         )
 
 

@@ -48,6 +48,17 @@ def test_predict_keeps_what_rotloss_nms_keeps(model, agnostic):
     assert len(stock.obb) < len(keep) < 400
 
 
+def test_the_default_threshold_removes_the_duplicates_that_stock_removes(validation):
+    duplicate = [57.0, 48, 40, 40, 0]  # IoU 0.63, ProbIoU 0.73
+    yolo = finding(YOLO, "yolo11n-obb.yaml", [SQUARE, duplicate], [0.9, 0.8])
+    counts = [len(yolo(IMAGE, imgsz=128, **options)[0].obb) for options in ({}, {"iou": 0.7}, {})]
+    assert counts == [1, 2, 1]
+    (labels,) = yolo.val(save_txt=True, **validation).save_dir.glob("labels/*")
+    assert len(labels.read_text().splitlines()) == 1
+    yolo.overrides["iou"] = 0.7
+    assert len(yolo(IMAGE, imgsz=128)[0].obb) == 2
+
+
 def test_the_head_without_nms_predicts_as_stock():
     ours, stock = YOLO("yolo26n-obb.yaml"), ultralytics.YOLO("yolo26n-obb.yaml")
     stock.model.load_state_dict(ours.model.state_dict())

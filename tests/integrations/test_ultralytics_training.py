@@ -63,8 +63,9 @@ def resume(last):
     return yolo.trainer
 
 
-def assert_trained_with(trainer, recipe):
+def assert_trained_with(trainer, recipe, iou=0.5):
     assert type(trainer.validator) is RotlossValidator
+    assert trainer.validator.args.iou == iou
     for branch in branches(trainer.model.criterion) + branches(trainer.ema.ema.criterion):
         assert branch.bbox_loss.recipe == recipe
         assert (type(branch.assigner) is ExactAssigner) == recipe.exact_assigner
@@ -78,7 +79,7 @@ def packages_needed(checkpoint):
 
 @pytest.mark.parametrize("model", MODELS)
 def test_a_run_keeps_its_recipe_and_leaves_plain_weights(model, settings):
-    last = first_epoch(YOLO(model), recipe=GWD, **settings)
+    last = first_epoch(YOLO(model), recipe=GWD, iou=0.7, **settings)
     saved = last.read_bytes()
     assert "rotloss" not in packages_needed(last)
     for how in (True, str(last)):
@@ -89,7 +90,7 @@ def test_a_run_keeps_its_recipe_and_leaves_plain_weights(model, settings):
     assert last.read_bytes() == saved
 
     trainer = resume(last)
-    assert_trained_with(trainer, GWD)
+    assert_trained_with(trainer, GWD, iou=0.7)
     if "26" in model:
         assert trainer.model.criterion.updates == 3
     for weights in (trainer.last, trainer.best):

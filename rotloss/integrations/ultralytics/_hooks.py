@@ -1,4 +1,4 @@
-"""The places where rotloss enters Ultralytics. A release that lacks one fails on import, since it would run as stock."""
+"""Where rotloss enters Ultralytics. A release without one of these places would run as stock, so it is refused."""
 
 import inspect
 from types import FunctionType

@@ -7,6 +7,7 @@ import ultralytics
 from ._hooks import require
 from ._predictor import RotlossPredictor
 from ._recipe import Recipe
+from ._suppression import NMS_THRESHOLD
 from ._trainer import RotlossTrainer
 from ._validator import RotlossValidator
 
@@ -21,6 +22,17 @@ class YOLO(ultralytics.YOLO):
         tasks: dict[str, dict[str, Any]] = super().task_map
         ours = {"trainer": RotlossTrainer, "validator": RotlossValidator, "predictor": RotlossPredictor}
         return tasks | {"obb": tasks["obb"] | ours}
+
+    def predict(self, *args: Any, **kwargs: Any) -> Any:
+        """As Ultralytics', with ``iou`` an exact IoU that defaults to 0.5."""
+        return super().predict(*args, **self._defaults() | kwargs)
+
+    def val(self, *args: Any, **kwargs: Any) -> Any:
+        """As Ultralytics', with ``iou`` an exact IoU that defaults to 0.5, and scores by exact IoU."""
+        return super().val(*args, **self._defaults() | kwargs)
+
+    def _defaults(self) -> dict[str, Any]:
+        return {"iou": self.overrides.get("iou", NMS_THRESHOLD)} if self.task == "obb" else {}
 
     def train(self, trainer: Any = None, recipe: Recipe | None = None, **kwargs: Any) -> Any:
         """Takes Ultralytics' settings, and a ``recipe`` in place of the default one or of a resumed run's own."""

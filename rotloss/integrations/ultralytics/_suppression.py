@@ -9,6 +9,9 @@ import rotloss
 
 from ._hooks import rebind, require
 
+# The default of the ``iou`` setting. ProbIoU is higher than IoU: Ultralytics' 0.7 would leave duplicates standing.
+NMS_THRESHOLD = 0.5
+
 
 class ExactNMS:
     """The one method of ``TorchNMS`` that rotated boxes go through."""

@@ -6,13 +6,14 @@ from typing import Any
 
 import torch
 from ultralytics.models.yolo.obb import OBBTrainer
-from ultralytics.utils import LOGGER, RANK
+from ultralytics.utils import DEFAULT_CFG, LOGGER, RANK
 from ultralytics.utils.patches import torch_load
 from ultralytics.utils.torch_utils import unwrap_model
 
 from ._criterion import install
 from ._hooks import require
 from ._recipe import STOCK, Recipe
+from ._suppression import NMS_THRESHOLD
 from ._validator import RotlossValidator
 
 require(OBBTrainer, "check_resume", "resume_training", "get_validator", "save_model", "final_eval")
@@ -44,6 +45,9 @@ class RotlossTrainer(OBBTrainer):
 
     def check_resume(self, overrides: dict[str, Any]) -> None:
         super().check_resume(overrides)
+        chosen = self.args.optimizer.endswith(_GUARD) if self.resume else "iou" in overrides
+        if not chosen and self.args.iou == DEFAULT_CFG.iou:
+            self.args.iou = NMS_THRESHOLD
         self.args.optimizer = self.args.optimizer.removesuffix(_GUARD)
 
     def resume_training(self, ckpt: dict[str, Any] | None) -> None:
