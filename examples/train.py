@@ -1,7 +1,7 @@
 """Train BWP-Det.
 
 python examples/train.py                          generated scenes, no download
-python examples/train.py --data DOTA              the paper's recipe
+python examples/train.py --data DOTA              the paper's recipe, with a centre term in JIoU
 python examples/train.py --resume runs/train-1
 torchrun --standalone --nproc-per-node 4 examples/train.py --data DOTA
 """

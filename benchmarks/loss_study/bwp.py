@@ -2,11 +2,12 @@
 
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import torch
 from bwpdet.checkpoint import CHECKPOINT_NAME, Checkpoint
 from bwpdet.coding import decode_peaks
-from bwpdet.config import Config
+from bwpdet.config import Config, make_config
 from bwpdet.devices import Team
 from bwpdet.images import Image
 from bwpdet.inference import NMS_THRESHOLD, Objects
@@ -15,31 +16,34 @@ from bwpdet.training import Trainer
 
 import rotloss
 from loss_study.data import SIDE
-from loss_study.runs import LOSSES, Run, matched_gain
+from loss_study.runs import LOSSES, Arm, Run, matched_gain
 from loss_study.score import LOWEST_SCORE, Detect
+
+
+def _box_loss(arm: Arm) -> dict[str, Any]:
+    if arm.loss == "default":
+        return {"box_loss_options": make_config({}).box_loss_options}
+    name, options = LOSSES[arm.loss]
+    gain = matched_gain(arm.loss, like="jiou-concentric")  # the paper's loss, at its weight of 5
+    return {"box_loss": name, "box_loss_options": options, "box_loss_weight": 5 * gain * arm.gain}
 
 
 def train(run: Run, data: Path, base: Path, folder: Path) -> None:
     """Train the base from ImageNet's weights, or fine-tune it."""
-    name, options = LOSSES[run.arm.loss]
-    gain = matched_gain(run.arm.loss, like="jiou-concentric")  # the paper's loss, at its weight of 5
     config = Config(
         data=str(data / "dota"),
         backbone="resnet18",
         freeze_stem=True,
         size=SIDE,
         scales=[1.0],
-        box_loss=name,
-        box_loss_options=options,
-        box_loss_weight=5 * gain * run.arm.gain,
         epochs=run.epochs,
         val_every=run.epochs,
         batch_size=8,
         seed=run.seed,
         lr=run.rate,
     )
-    started = start_run(config, folder)
-    if run.stage != "base":
+    started = start_run(replace(config, **_box_loss(run.arm)), folder)
+    if run.fine_tunes:
         weights = Checkpoint.load(base / CHECKPOINT_NAME).model
         replace(Checkpoint.load(started.checkpoint), model=weights).save(started.checkpoint)
     Trainer(started, Team(torch.device("cpu"))).fit()

@@ -14,7 +14,7 @@ from loss_study.data import prepare
 from loss_study.runs import Run
 from loss_study.score import score
 
-_HOSTS = {"yolo": yolo, "bwp": bwp}
+_HOSTS = {"yolo": yolo, "yolo26n": yolo, "bwp": bwp}
 
 
 @contextmanager
@@ -30,7 +30,7 @@ def _trained(run: Run, data: Path, work: Path) -> Path:
     folder = work / "runs" / run.name
     with FileLock(f"{folder}.lock"):
         if not folder.exists():
-            base = folder if run.stage == "base" else _trained(plan.base(run.host, run.data), data, work)
+            base = _trained(plan.base(run.host, run.data), data, work) if run.fine_tunes else folder
             with _building(folder) as draft:
                 _HOSTS[run.host].train(run, data, base, draft)
     return folder

@@ -1,12 +1,14 @@
 """What defines one training run of the study."""
 
+from functools import cache
 from typing import Any, NamedTuple
 
 import torch
 
 import rotloss
 
-# Each label's loss and options. "stock" is Ultralytics with no part of rotloss in it.
+# Each label's loss and options. "stock" is Ultralytics with no part of rotloss in it, and "default" is what a host's
+# user gets from rotloss without choosing anything.
 LOSSES: dict[str, tuple[str, dict[str, Any]]] = {
     "jiou-log": ("jiou", {"center_weight": 1.0, "mode": "log"}),
     "jiou-linear": ("jiou", {"center_weight": 1.0, "mode": "linear"}),
@@ -34,9 +36,14 @@ class Run(NamedTuple):
     epochs: int
 
     @property
+    def fine_tunes(self) -> bool:
+        """Whether it starts from a base."""
+        return self.stage != "base" and self.host != "yolo26n"
+
+    @property
     def rate(self) -> float:
         """The highest learning rate."""
-        return 2e-3 if self.stage == "base" else 1e-3
+        return 1e-3 if self.fine_tunes else 2e-3
 
     @property
     def name(self) -> str:
@@ -56,6 +63,7 @@ def _pull(label: str) -> float:
     return float(error.grad.norm(dim=1).mean())
 
 
+@cache
 def matched_gain(label: str, like: str) -> float:
     """The factor with which one loss pulls on a nearly right box as hard as another."""
     return round(_pull(like) / _pull(label), 2)

@@ -11,9 +11,10 @@ from bwpdet.config import BACKBONES
 from bwpdet.images import Image
 from bwpdet.inference import Objects
 from bwpdet.training import learning_rate_factor
+from torch import Tensor
 
 from loss_study.data import SIDE
-from loss_study.runs import LOSSES, Run, matched_gain
+from loss_study.runs import LOSSES, Arm, Run, matched_gain
 from loss_study.score import LOWEST_SCORE, Detect
 from rotloss.integrations.ultralytics import YOLO, Recipe
 
@@ -53,27 +54,55 @@ def _weights(folder: Path) -> Path:
     return folder / "weights" / "last.pt"
 
 
+class _HalfKLD(Recipe):
+    """Half the recipe's loss, and half KLD at the same pull."""
+
+    def box_losses(self, pred: Tensor, target: Tensor) -> Tensor:
+        kld = matched_gain("kld", like=self.loss) * Recipe("kld").box_losses(pred, target)
+        return (super().box_losses(pred, target) + kld) / 2
+
+
+def _square_targets(trainer: Any) -> None:
+    """Class scores learn the square of the IoU. Anchors are ranked as before."""
+    assigner = trainer.model.criterion.assigner
+    overlap = assigner.iou_calculation
+    assigner.iou_calculation = lambda truth, pred: overlap(truth, pred).square()
+    assigner.beta /= 2
+
+
+def _recipe(arm: Arm) -> dict[str, Any]:
+    if arm.loss in ("stock", "default"):
+        return {}
+    loss, _, extra = arm.loss.partition("+")
+    recipe = (_HalfKLD if extra == "kld" else Recipe)(*LOSSES[loss], arm.exact_assigner)
+    return {"recipe": recipe, "box": 7.5 * arm.gain * matched_gain(loss, like="probiou")}
+
+
+def _open(run: Run, source: str | Path) -> Any:
+    return (ultralytics.YOLO if run.arm.loss == "stock" else YOLO)(source, task="obb")
+
+
 def train(run: Run, data: Path, base: Path, folder: Path) -> None:
-    """Train the base from ImageNet's weights, or fine-tune it."""
-    start = Path(__file__).with_name("resnet18-obb.yaml") if run.stage == "base" else _weights(base)
+    """Train YOLO26n from random weights, the base from ImageNet's, or fine-tune the base."""
     settings = _SETTINGS | {"data": data / "yolo" / "data.yaml", "epochs": run.epochs, "seed": run.seed}
-    if run.arm.loss == "stock":
-        model = ultralytics.YOLO(start, task="obb")
-        settings["box"] = 7.5 * run.arm.gain
-    else:
-        model = YOLO(start, task="obb")
-        settings["recipe"] = Recipe(*LOSSES[run.arm.loss], run.arm.exact_assigner)
-        settings["box"] = 7.5 * run.arm.gain * matched_gain(run.arm.loss, like="probiou")
-    if run.stage == "base":
+    if run.host == "yolo26n":
+        model = _open(run, "yolo26n-obb.yaml")
+        settings["freeze"] = None
+    elif run.stage == "base":
+        model = _open(run, Path(__file__).with_name("resnet18-obb.yaml"))
         model.add_callback("on_train_start", _load_imagenet)
+    else:
+        model = _open(run, _weights(base))
+    if run.arm.loss.endswith("+squared-target"):
+        model.add_callback("on_train_start", _square_targets)
     model.add_callback("on_train_start", _accelerate)
     model.add_callback("on_train_batch_start", partial(_anneal, run.rate))
-    model.train(project=folder.parent, name=folder.name, **settings)
+    model.train(project=folder.parent, name=folder.name, **settings, **_recipe(run.arm))
 
 
 def load(run: Run, folder: Path) -> tuple[Detect, list[str]]:
     """The trained detector, with the NMS that its user would get, and its classes."""
-    model = (ultralytics.YOLO if run.arm.loss == "stock" else YOLO)(_weights(folder))
+    model = _open(run, _weights(folder))
 
     def detect(image: Image) -> Objects:
         found = model.predict(image[..., ::-1], imgsz=image.shape[:2], conf=LOWEST_SCORE, verbose=False)[0].obb

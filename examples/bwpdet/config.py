@@ -1,4 +1,4 @@
-"""Everything that defines a training run. The defaults are the paper's recipe."""
+"""Everything that defines a training run. The fields' defaults are the paper's recipe."""
 
 # ruff: noqa: RUF009  (_option returns a dataclasses.field)
 import argparse
@@ -10,6 +10,9 @@ from typing import Any
 
 BACKBONES = {"resnext50": "resnext50_32x4d.a1h_in1k", "resnet18": "resnet18.a1_in1k"}
 BOX_LOSSES = ("jiou", "gwd", "kld", "probiou", "kfiou", "iou", "giou", "diou", "smooth_l1")
+
+# The form of JIoU that did best in the loss study. A run stores it in full, since no options mean the paper's form.
+JIOU = {"center_weight": 1.0}
 
 # What changes when no dataset is given: a small network that learns the generated scenes from scratch in minutes.
 GENERATED = {"backbone": "resnet18", "pretrained": False, "size": 128, "scales": [1.0], "epochs": 20, "lr": 2e-3}
@@ -45,7 +48,12 @@ class Config:
     )
 
     box_loss: str = _option("jiou", "rotloss loss added to SmoothL1; smooth_l1 adds none", choices=BOX_LOSSES)
-    box_loss_options: dict[str, Any] = _option({}, "its options as JSON, such as '{\"n\": 720}'", type=json.loads)
+    box_loss_options: dict[str, Any] = _option(
+        {},
+        f"its options as JSON (default for jiou: '{json.dumps(JIOU)}'). They replace the default; "
+        "without center_weight, as in '{}', JIoU is the paper's concentric one",
+        type=json.loads,
+    )
     box_loss_weight: float = _option(5.0, "its weight")
 
     size: int = _option(608, "side of the network's input, a multiple of 32")
@@ -99,5 +107,7 @@ def add_options(parser: argparse.ArgumentParser) -> None:
 
 
 def make_config(options: dict[str, Any]) -> Config:
-    """The paper's recipe, or the small one when there is no dataset, overridden by `options`."""
+    """The paper's recipe, or the small one when there is no dataset, with our JIoU, overridden by `options`."""
+    if options.get("box_loss", "jiou") == "jiou":
+        options = {"box_loss_options": dict(JIOU)} | options
     return Config(**(options if "data" in options else GENERATED | options))

@@ -1,4 +1,5 @@
 import json
+import math
 import os
 import shutil
 import subprocess
@@ -8,13 +9,16 @@ from dataclasses import replace
 from pathlib import Path
 
 import evaluate
+import numpy as np
 import predict
 import pytest
 import torch
 import train
 from bwpdet.checkpoint import Checkpoint
+from bwpdet.coding import make_targets
 from bwpdet.config import Config, make_config
 from bwpdet.devices import Team
+from bwpdet.loss import JointLoss
 from bwpdet.runs import start_run
 from bwpdet.synthetic import write_scenes
 from bwpdet.training import Trainer, learning_rate_factor
@@ -52,6 +56,21 @@ def test_defaults_on_a_dataset_are_the_papers():
     assert (config.backbone, config.size, config.lr, config.batch_size) == ("resnext50", 608, 1.25e-4, 16)
     assert (config.box_loss, config.box_loss_weight, config.scales, config.overlap) == ("jiou", 5, [0.5, 1], 0.25)
     assert [learning_rate_factor(step, 100) for step in (0, 50, 100)] == pytest.approx([0.2, 0.5, 0])
+
+
+def notices_the_centre(config):
+    """Whether the box term rises when a right box is moved."""
+    targets = make_targets(np.array([[30.0, 30, 16, 8, 0]]), np.zeros(1, int), 1, 64)
+    codes = torch.tensor([3, 3, math.log(2), 0, 1, 0]).expand(1, 16, 16, 6)
+    return JointLoss(replace(config, angle="vector"))(torch.zeros(1, 16, 16, 1), codes, targets, 1, 9)[1] > 0.1
+
+
+def test_new_runs_have_the_centre_term_and_the_papers_jiou_is_one_option_away(run):
+    assert notices_the_centre(Checkpoint.load(run / "last.pt").config)
+    assert notices_the_centre(make_config({"data": "DOTA", "box_loss": "jiou"}))
+    for options in ({"center_weight": 0}, {"n": 720}):
+        assert not notices_the_centre(make_config({"box_loss_options": options}))
+    assert make_config({"box_loss": "diou"}).box_loss_options == {}
 
 
 def test_run_folder(run):
@@ -123,6 +142,7 @@ def test_format_1_still_opens(tmp_path):
     torch.save(layout | {"model": weights}, tmp_path / "old.pt")
     checkpoint = Checkpoint.load(tmp_path / "old.pt")
     assert vars(checkpoint.config).items() >= layout["config"].items()
+    assert not notices_the_centre(checkpoint.config)  # it resumes with the concentric JIoU that it began with
     assert all((tensor == 1).all() for tensor in checkpoint.detector().state_dict().values())
 
 
