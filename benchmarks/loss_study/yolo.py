@@ -74,7 +74,7 @@ def _recipe(arm: Arm) -> dict[str, Any]:
     if arm.loss in ("stock", "default"):
         return {}
     loss, _, extra = arm.loss.partition("+")
-    recipe = (_HalfKLD if extra == "kld" else Recipe)(*LOSSES[loss], arm.exact_assigner)
+    recipe = (_HalfKLD if extra == "kld" else Recipe)(*LOSSES[loss], arm.exact_assigner, small_area=0)
     return {"recipe": recipe, "box": 7.5 * arm.gain * matched_gain(loss, like="probiou")}
 
 

@@ -22,6 +22,7 @@ def main() -> None:
     parser.add_argument("--options", type=json.loads, help="""the loss's options as JSON, such as '{"tau": 1}'""")
     parser.add_argument("--stock-assigner", dest="exact_assigner", action="store_false", help="keep ProbIoU there")
     parser.add_argument("--variance-floor", type=float, help=f"default: {Recipe().variance_floor}")
+    parser.add_argument("--small-area", type=float, help=f"default: {Recipe().small_area}")
     parser.add_argument("settings", nargs="+", metavar="KEY=VALUE", help="Ultralytics' training settings")
     chosen = vars(parser.parse_intermixed_args())
     settings = dict(map(parse_key_value_pair, chosen.pop("settings")))

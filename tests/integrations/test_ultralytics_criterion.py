@@ -87,6 +87,12 @@ def test_assigner_keeps_its_settings_and_scores_by_exact_iou(network):
         assert scores.max().item() == pytest.approx(1 / 3, rel=1e-4)
 
 
+def test_boxes_smaller_than_a_stride_keep_their_weight_in_a_new_head(network):
+    stock, ours, all_exact = (step(network, recipe, SPECKS)[0] for recipe in (None, Recipe(), Recipe(small_area=0)))
+    assert torch.equal(ours[1:], stock[1:])
+    assert all_exact[0] < 0.1 * stock[0] < ours[0]
+
+
 def test_a_batch_without_objects(network):
     losses, gradient = step(network, Recipe(), OBJECTS[:0])
     assert losses[0] == 0

@@ -129,7 +129,7 @@ def test_a_run_of_the_first_release_resumes_with_its_own_loss(model, settings):
     last = first_epoch(yolo, **settings)
     last.with_name("best.pt").write_bytes(last.read_bytes())
     trainer = resume(last)
-    assert_trained_with(trainer, Recipe("probiou", {}, exact_assigner=True, variance_floor=0))
+    assert_trained_with(trainer, Recipe("probiou", {}, exact_assigner=True, variance_floor=0, small_area=0))
     assert trainer.best_fitness == trainer.stopper.best_fitness < 0.5
 
 

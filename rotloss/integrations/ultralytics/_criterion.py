@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import torch
 from torch import Tensor
 from ultralytics.utils.loss import E2ELoss, RotatedBboxLoss, v8OBBLoss
 from ultralytics.utils.tal import RotatedTaskAlignedAssigner
@@ -32,8 +33,14 @@ class BoxLoss(RotatedBboxLoss):
 class ExactAssigner(RotatedTaskAlignedAssigner):
     """Ranks anchors, and scales their class targets, by the IoU of the rectangles."""
 
+    def __init__(self, small_area: float, **settings: Any) -> None:
+        super().__init__(**settings)
+        self.small_pixels = small_area * min(self.stride) ** 2
+
     def iou_calculation(self, gt_bboxes: Tensor, pd_bboxes: Tensor) -> Tensor:
-        return rotloss.box_iou(gt_bboxes, pd_bboxes, aligned=True).to(pd_bboxes.dtype)
+        exact = rotloss.box_iou(gt_bboxes, pd_bboxes, aligned=True).to(pd_bboxes.dtype)
+        small = gt_bboxes[..., 2] * gt_bboxes[..., 3] < self.small_pixels
+        return torch.where(small, super().iou_calculation(gt_bboxes, pd_bboxes), exact)
 
 
 def branches(criterion: Any) -> list[Any]:
@@ -49,4 +56,5 @@ def install(model: Any, recipe: Recipe) -> None:
         branch.bbox_loss = BoxLoss(branch.reg_max, recipe).to(branch.device)
         if recipe.exact_assigner:
             settings = ("topk", "topk2", "num_classes", "alpha", "beta", "stride", "eps")
-            branch.assigner = ExactAssigner(**{name: getattr(branch.assigner, name) for name in settings})
+            kept = {name: getattr(branch.assigner, name) for name in settings}
+            branch.assigner = ExactAssigner(recipe.small_area, **kept)

@@ -22,18 +22,22 @@ class Recipe:
         exact_assigner: Rank anchors, and scale their class targets, by exact IoU in place of ProbIoU.
         variance_floor: Added to ``side ** 2 / 12`` for each side of both boxes, in strides, as the stock loss does.
             It bounds the gradient of boxes smaller than a stride.
+        small_area: Objects with less area, in cells of the finest level, keep ProbIoU in the exact assigner. A new
+            head barely overlaps them, so by exact IoU they would get almost no weight in any loss.
     """
 
     loss: str = "diou"
     options: dict[str, Any] = field(default_factory=dict)
     exact_assigner: bool = True
     variance_floor: float = 0.01
+    small_area: float = 1.0
 
     def __post_init__(self) -> None:
         if self.loss not in LOSSES:
             raise ValueError(f"loss must be one of {', '.join(LOSSES)}, got {self.loss!r}")
-        if not 0 <= self.variance_floor < math.inf:
-            raise ValueError(f"variance_floor must be 0 or more, got {self.variance_floor!r}")
+        for name in ("variance_floor", "small_area"):
+            if not 0 <= getattr(self, name) < math.inf:
+                raise ValueError(f"{name} must be 0 or more, got {getattr(self, name)!r}")
         nothing = torch.empty(0, 5)
         self.box_losses(nothing, nothing)  # checks the options
 

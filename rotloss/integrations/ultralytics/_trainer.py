@@ -25,8 +25,8 @@ _GUARD = " (this run has a rotloss recipe: resume it with rotloss.integrations.u
 
 def _stored_recipe(stored: dict[str, Any] | None, guarded: bool) -> Recipe:
     """The recipe that an unfinished run was trained with."""
-    if stored and "variance_floor" not in stored:  # written by 0.1.0, which had no floor and no guard
-        return Recipe(**stored, variance_floor=0.0)
+    if stored and "variance_floor" not in stored:  # written by 0.1.0, which had no guard and no care for small boxes
+        return Recipe(**stored, variance_floor=0.0, small_area=0.0)
     # A stock run that starts from our weights inherits their record, but not the guard.
     return Recipe(**stored) if stored and guarded else STOCK
 
