@@ -1,0 +1,52 @@
+"""The scores as Markdown, in points."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from statistics import mean, stdev
+
+from loss_study import plan
+from loss_study.results import Scores
+from loss_study.runs import Arm, Run
+
+_HOSTS = {"yolo": "Ultralytics", "yolo26n": "YOLO26n from random weights", "bwp": "BWP-Det"}
+_DATA = {"squares": "Squares", "hrsc": "HRSC", "nwpu": "NWPU"}
+_METRICS = {"map50": "mAP50", "map75": "mAP75", "map": "mAP50-95"}
+
+
+def _label(arm: Arm) -> str:
+    notes = [*(["exact assigner"] if arm.exact_assigner else []), *([f"gain x{arm.gain:g}"] if arm.gain != 1 else [])]
+    return ", ".join([f"`{arm.loss}`", *notes])
+
+
+def _markdown(heading: Sequence[str], rows: Iterable[list[str]]) -> str:
+    first, *rest = (f"| {' | '.join(row)} |" for row in (heading, *rows))
+    return "\n".join([first, "|---" * len(heading) + "|", *rest])
+
+
+def _screening(host: str, results: Mapping[Run, Scores]) -> Iterator[list[str]]:
+    runs = [run for run in plan.runs() if (run.stage, run.host) == ("screen", host) and run in results]
+    for arm in dict.fromkeys(run.arm for run in runs):
+        scores = {run.data: 100 * results[run]["map"] for run in runs if run.arm == arm}
+        cells = [f"{scores[data]:.1f}" if data in scores else "" for data in plan.DATA]
+        yield [_label(arm), *cells, f"{mean(scores.values()):.1f}" if all(cells) else ""]
+
+
+def _confirmation(results: Mapping[Run, Scores]) -> Iterator[list[str]]:
+    runs = [run for run in plan.runs() if run.stage == "confirm" and run.arm != plan.BASELINES[run.host]]
+    for host, data in dict.fromkeys((run.host, run.data) for run in runs):
+        pairs = [(run._replace(arm=plan.BASELINES[host]), run) for run in runs if (run.host, run.data) == (host, data)]
+        if all(run in results for pair in pairs for run in pair):
+            cells = []
+            for key in _METRICS:
+                before, after = ([100 * results[run][key] for run in side] for side in zip(*pairs, strict=True))
+                cells.append(f"{mean(before):.1f} → {mean(after):.1f}")
+            gains = [100 * (results[ours]["map"] - results[other]["map"]) for other, ours in pairs]
+            yield [_HOSTS[host], _DATA[data], *cells, f"{mean(gains):+.1f} ± {stdev(gains):.1f}"]
+
+
+def tables(results: Mapping[Run, Scores]) -> dict[str, str]:
+    """The tables, by title. A row of the first appears when all its seeds have run."""
+    confirmed = _markdown(["Host", "Data", *_METRICS.values(), "Paired difference"], _confirmation(results))
+    heading = ["Box loss", *(_DATA[data] for data in plan.DATA), "Mean"]
+    return {"The baseline and the default, on the test images": confirmed} | {
+        f"Screening in {_HOSTS[host]}": _markdown(heading, _screening(host, results)) for host in ("yolo", "bwp")
+    }
