@@ -22,7 +22,7 @@ FAULTS = [
     ("pairs.cu", "j < job.shape[2]", "j <= job.shape[2]"),
     ("pairs.cu", "busy ? j : left", "j"),
     ("pairs.cu", "g < plan.groups", "g + 1 < plan.groups"),
-    ("pairs.cu", "Wrt == kNoGrad && !job.reduce;", "false;"),
+    ("pairs.cu", "plan.groups * job.value.stride[1];", "job.value.stride[1];"),
     ("sums.cu", "k < count", "k <= count"),
     ("polar.cu", "j < n", "j <= n"),
     ("nms.cu", "rank < s.rows ? rank : 0", "rank"),

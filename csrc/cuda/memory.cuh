@@ -58,12 +58,11 @@ ROTLOSS_INLINE void write_gradient(const View& view, Index offset, T x) {
 }
 
 template <class Formula, class T>
+using ValueOf = std::conditional_t<Formula::kBoolean, bool, T>;
+
+template <class Formula, class T>
 ROTLOSS_INLINE void write_value(const View& view, Index offset, T x) {
-  if constexpr (Formula::kBoolean) {
-    static_cast<bool*>(view.data)[offset] = x > 0;
-  } else {
-    static_cast<T*>(view.data)[offset] = x;
-  }
+  static_cast<ValueOf<Formula, T>*>(view.data)[offset] = Formula::kBoolean ? x > 0 : x;
 }
 
 // A pair's weight, and those of its numbers. The view is present.

@@ -18,6 +18,7 @@ struct Plan {
   Index across, chunks;  // tasks = batches * chunks * across
   Index chunk;           // others in a chunk
   Index tasks;
+  Index step;      // in the result, from one of a thread's pairs to its next
   void* gradient;  // (batches, chunks, own boxes, width)
 };
 
@@ -69,16 +70,13 @@ __global__ void __launch_bounds__(kThreads)
         const int stop = first + kWarp * plan.groups < count ? first + kWarp * plan.groups : count;
         if constexpr (sparse) {
           const auto own_bounds = bounds_of(own);
-          const bool writes = Wrt == kNoGrad && !job.reduce;
-          Index at = offset(job.value, top + first);
-          const Index step = plan.groups * job.value.stride[1];
 #pragma unroll 4
-          for (int i = first; i < stop; i += plan.groups, bit += bit, at += step) {
-            if (may_meet(own_bounds, bounds[i])) {
-              hits |= bit;
-            } else if (writes) {
-              write_value<Formula>(job.value, at, T(0));
-            }
+          for (int i = first; i < stop; i += plan.groups, bit += bit) hits |= may_meet(own_bounds, bounds[i]) ? bit : 0;
+          if (Wrt == kNoGrad && !job.reduce) {
+            // Zeros for the hits too, which is quicker than a branch.
+            auto* out = static_cast<ValueOf<Formula, T>*>(job.value.data) + offset(job.value, top + first);
+#pragma unroll 4
+            for (int i = first; i < stop; i += plan.groups, out += plan.step) *out = 0;
           }
         } else {
           hits = ~0u >> (kWarp - (stop - first + plan.groups - 1) / plan.groups);
@@ -152,6 +150,7 @@ void launch_pairs(Job job, Place stream) {
   if (!forward) plan.chunks = std::clamp<Index>(job.workspace.size / (batches * own * W), 1, plan.chunks);
   plan.chunk = pieces(others, plan.chunks);
   plan.chunks = pieces(others, plan.chunk);
+  plan.step = plan.groups * job.value.stride[1];
   plan.tasks = batches * plan.chunks * plan.across;
   T* const gradient = static_cast<T*>((by_pred ? job.grad_pred : job.grad_target).data);
   plan.gradient = plan.chunks > 1 ? job.workspace.data : gradient;

@@ -75,7 +75,11 @@ ROTLOSS_INLINE V only(typename V::Mask mask, V x) {
 
 template <class V>
 ROTLOSS_INLINE V abs(V x) {
-  return V::of(x.bits() & ~V::kSign);
+  if constexpr (V::kLanes == 1) {
+    return ::fabs(x.raw);  // which costs a GPU nothing
+  } else {
+    return V::of(x.bits() & ~V::kSign);
+  }
 }
 
 // x, negated where `by` has its sign bit set.

@@ -8,8 +8,7 @@ from torch.nn.functional import smooth_l1_loss
 def smooth_l1(pred: Tensor, target: Tensor, beta: float, angle_period: float) -> Tensor:
     """One value for each of the five numbers."""
     if not angle_period:
-        pred, target = torch.broadcast_tensors(pred, target)
-        return smooth_l1_loss(pred, target, reduction="none", beta=beta)
+        return of_difference(pred - target, beta)
     gap, turn = (pred - target).split([4, 1], -1)
     return of_difference(torch.cat([gap, turn - (turn / angle_period).round() * angle_period], -1), beta)
 
