@@ -5,6 +5,7 @@ import importlib.util
 import subprocess
 import sys
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import pytest
@@ -131,6 +132,25 @@ def test_cuboids(measure: Function, device: str, cell: str, way: str) -> None:
         boxes, scores = scenes.detections(20_000)
         run = functools.partial(lib.nms, lifted(boxes), scores.to(device), 0.5)
     measure("cuboids", cell, way, run)
+
+
+@pytest.mark.parametrize("contender", ["rotloss", "vision3d"])
+@pytest.mark.parametrize(("kind", "extent"), [("dense", 10), ("sparse", 4000)])
+def test_cuboid_peer(measure: Function, kind: str, extent: int, contender: str) -> None:
+    a, b = (scenes.raised(scenes.scattered(200, extent, seed), seed) for seed in (0, 1))
+    run: Function = functools.partial(rotloss.cuboid.box_iou, a, b)
+    if contender == "vision3d":  # its package needs Python 3.12, but its operator does not
+        package = importlib.util.find_spec("vision3d") or pytest.skip("needs vision3d")
+        torch.ops.load_library(f"{Path(str(package.origin)).parent}/_C.abi3.so")
+
+        def corners(boxes: Tensor) -> Tensor:
+            outline = rotloss.box_convert(rotloss.cuboid.footprint(boxes), "rotloss", "corners").repeat(1, 2, 1)
+            z = boxes[:, 2:3] + boxes[:, 5:6] * torch.tensor([-0.5] * 4 + [0.5] * 4)
+            return torch.cat([outline, z[..., None]], -1)
+
+        expected, run = run(), functools.partial(torch.ops.vision3d.iou_box3d, corners(a), corners(b))
+        assert (run()[1] - expected).abs().mean() < 1e-3
+    measure("cuboid IoU of 200 x 200", kind, contender, run)
 
 
 def plain_points_in_boxes(points: Tensor, boxes: Tensor) -> Tensor:

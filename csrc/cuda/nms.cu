@@ -76,7 +76,10 @@ ROTLOSS_INLINE Word removers(const State<Formula, T>& s, Index rank, const Bound
   const auto own = s.bounds[rank];
   Word near = 0, found = 0;
   ROTLOSS_UNROLL
-  for (int i = 0; i < kWarp; ++i) near |= may_meet(own, bounds[i]) ? 1u << i : 0;
+  for (int i = 0; i < kWarp; ++i) {
+    const auto other = bounds[i];  // a copy is one load
+    near |= may_meet(own, other) ? 1u << i : 0;
+  }
   near &= among;
   for (Word left = s.labels ? near : 0; left; left &= left - 1) {
     if (s.labels[rank_of(__ffs(left) - 1)] != s.labels[rank]) near ^= left & (0 - left);
