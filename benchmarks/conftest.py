@@ -38,7 +38,7 @@ def pytest_configure(config: pytest.Config) -> None:
         keep_freed_memory()
     if name := config.getoption("--instruction-set"):
         rotloss.use_instruction_set(name)
-    config.option.benchmark_max_time, config.option.benchmark_min_rounds = "0.2", 5
+    config.option.benchmark_max_time, config.option.benchmark_min_rounds = "0.05", 5
 
 
 def pytest_benchmark_update_machine_info(config: pytest.Config, machine_info: dict[str, Any]) -> None:

@@ -6,6 +6,7 @@ python benchmarks/report.py results.json --chart docs/images/speed.png
 
 import argparse
 import json
+import math
 from pathlib import Path
 
 from matplotlib.figure import Figure
@@ -55,16 +56,16 @@ def chart(tables: dict[str, Table], path: Path) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("results", type=Path)
+    parser.add_argument("results", type=Path, nargs="+", help="with several runs, each time is its best median")
     parser.add_argument("--chart", type=Path)
     args = parser.parse_args()
-    results = json.loads(args.results.read_text(encoding="utf-8"))
+    runs = [json.loads(path.read_text(encoding="utf-8")) for path in args.results]
     tables: dict[str, Table] = {}
-    for entry in results["benchmarks"]:
+    for entry in (entry for run in runs for entry in run["benchmarks"]):
         info = entry["extra_info"]
         cell = tables.setdefault(info["table"], {}).setdefault(info["cell"], {})
-        cell[info["contender"]] = entry["stats"]["median"] / info["calls"]
-    machine = results["machine_info"]
+        cell[info["contender"]] = min(entry["stats"]["median"] / info["calls"], cell.get(info["contender"], math.inf))
+    machine = runs[0]["machine_info"]
     print(f"{machine['cpu'].get('brand_raw')}, {machine['rotloss']}, torch {machine['torch']}")
     for title, table in tables.items():
         print(f"\n### {title}\n\n{markdown(table)}")

@@ -71,26 +71,28 @@ def loss(
     target: Tensor,
     weight: Tensor | None,
     lead: tuple[int, ...],
+    aligned: bool,
     scale: float | None,
     kept: int,
-) -> tuple[Tensor, Tensor | None, Tensor | None]:
+) -> tuple[Tensor, tuple[Tensor | None, Tensor | None]]:
     """The weighted pairs, whose shape is ``lead``, or ``scale`` times their sum; then ``kept`` gradients: 0, 1 for
-    ``pred``, or 2 for ``target`` too. A tensor whose gradient is kept has a box for each pair."""
+    ``pred``, or 2 for ``target`` too. A tensor whose gradient is kept has a box for each pair, as both have if
+    ``aligned``."""
     count, room = prod(lead), 0
     if scale is None:
         value = BY_IS_CPU[pred.is_cpu].allocate(pred, value_type(formula, pred), lead, count)
     else:
         value = pred.new_empty(()) if pred.dtype is float32 else pred.new_empty((), dtype=value_type(formula, pred))
         room = _PARTIAL_SUMS if count > _ONE_BLOCK else 0
-    if pred.shape != target.shape:
+    if not aligned:
         if not kept and (matrix := as_matrix(pred, target, lead)):
             operands = _folded(matrix, pred, target, weight, None)
             _launch("pairs", formula, matrix.shape, operands, scale, (value, None, None), room, matrix.pred_axis)
-            return value, None, None
+            return value, (None, None)
         pred, target = _expanded(pred, lead), _expanded(target, lead)
-    results = value, _like(pred) if kept else None, _like(target) if kept > 1 else None
-    _launch("rows", formula, lead, (pred, target, weight, None), scale, results, room)
-    return results
+    by_pred, by_target = _like(pred) if kept else None, _like(target) if kept > 1 else None
+    _launch("rows", formula, lead, (pred, target, weight, None), scale, (value, by_pred, by_target), room)
+    return value, (by_pred, by_target)
 
 
 def _like(boxes: Tensor) -> Tensor:

@@ -77,6 +77,8 @@ def constant_when_compiling(function: _Function) -> _Function:
 
 
 def bare_apply(function: type[torch.autograd.Function]) -> Callable[..., Any]:
-    """``apply`` without its Python layer, which only serves torch.func."""
+    """``apply`` without its Python layer, which only serves torch.func. Backward loses its own layer too."""
+    if node := getattr(function, "_backward_cls", None):
+        node.apply = function.backward
     apply: Callable[..., Any] = getattr(super(torch.autograd.Function, function), "apply", function.apply)
     return apply

@@ -44,7 +44,8 @@ def run(
     if by_weight or needs_reference(pred, target, weight) or (not direct and exporting_to_onnx()):
         return _reduction.reduce(weighted_rows(formula, pred, target, weight), divisor)
 
-    keeps = wanted and _can_keep(pred, lead) and (wanted == 1 or _can_keep(target, lead))
+    aligned = direct and pred.shape == target.shape  # only a short cut
+    keeps = wanted and _can_keep(pred, aligned, lead) and (wanted == 1 or _can_keep(target, aligned, lead))
     # torch.func differentiates backward itself, and so could not use kept gradients.
     kept = wanted if keeps and (direct or not in_func_transform()) else 0
     # A divisor that is on a GPU, or that a compiler may vary, is left out of the kernel.
@@ -54,15 +55,15 @@ def run(
     if not direct:
         value = _loss(*formula, pred, target, weight, scale, kept)[0]
     elif wanted:
-        value = _apply_direct(pred, target, (formula, weight, lead, scale, kept))
+        value = _apply_direct(pred, target, (formula, weight, lead, aligned, scale, kept))
     else:
-        value = _native.loss(formula, pred, target, weight, lead, scale, 0)[0]
+        value = _native.loss(formula, pred, target, weight, lead, aligned, scale, 0)[0]
     return value / divisor if late else value  # type: ignore[operator]
 
 
-def _can_keep(boxes: Tensor, lead: tuple[int, ...]) -> bool:
+def _can_keep(boxes: Tensor, aligned: bool, lead: tuple[int, ...]) -> bool:
     """A kept gradient is as large as its boxes. In float16 it would underflow before a gradient scaler reached it."""
-    return boxes.dtype is not float16 and boxes.shape[:-1] == lead
+    return boxes.dtype is not float16 and (aligned or boxes.shape[:-1] == lead)
 
 
 def _pull(ctx: Any, upstream: Tensor, needs: tuple[bool, ...]) -> tuple[Tensor | None, ...]:
@@ -96,8 +97,8 @@ class _Direct(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, pred: Tensor, target: Tensor, call: tuple[Any, ...]) -> Tensor:
-        formula, weight, lead, scale, kept = call
-        value, *found = _native.loss(formula, pred, target, weight, lead, scale, kept)
+        formula, weight, lead, aligned, scale, kept = call
+        value, found = _native.loss(formula, pred, target, weight, lead, aligned, scale, kept)
         if kept and not has_saved_tensor_hooks():
             ctx.save_for_backward(pred, target, weight)
             ctx.state = formula, scale, True, found
@@ -122,7 +123,9 @@ def _kernel(
     require_operands(name, pred, target, weight)
     lead = pair_shape(pred, target)
     require(all(x.shape[:-1] == lead for x in (pred, target)[:kept]))
-    value, *found = _native.loss((name, tuple(options)), pred, target, weight, lead, scale, kept)
+    value, found = _native.loss(
+        (name, tuple(options)), pred, target, weight, lead, pred.shape == target.shape, scale, kept
+    )
     return value, *(nothing(x) if g is None else g for g, x in zip(found, (pred, target), strict=True))
 
 
