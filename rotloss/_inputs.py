@@ -6,10 +6,11 @@ import torch
 from torch import Tensor, float32, float64, strided
 
 from . import _options
+from ._layout import pair_shape
 
 _COLUMNS = {2: "(x, y)", 5: "(cx, cy, w, h, angle)", 7: "(x, y, z, dx, dy, dz, yaw)"}
 _ELSEWHERE = {(5, 7): "; 3D boxes go to rotloss.cuboid", (7, 5): "; 2D boxes go to rotloss itself, not rotloss.cuboid"}
-_STORED = (float32, torch.float16, torch.bfloat16)
+STORED = (float32, torch.float16, torch.bfloat16)  # what a float32 kernel reads in place
 
 
 def check_tensor(name: str, value: Any, like: Tensor | None = None) -> None:
@@ -56,7 +57,7 @@ def promoted(tensor: Tensor) -> Tensor:
 
 def _readable(tensor: Tensor, double: bool) -> Tensor:
     """In a type that the kernels read in place."""
-    return tensor.double() if double else tensor if tensor.dtype in _STORED else tensor.float()
+    return tensor.double() if double else tensor if tensor.dtype in STORED else tensor.float()
 
 
 def _two_sets(a: Tensor, b: Tensor, names: tuple[str, str], widths: tuple[int, int]) -> tuple[Tensor, Tensor]:
@@ -76,9 +77,8 @@ def _one_rank(a: Tensor, b: Tensor, own_dims: int, names: tuple[str, str]) -> tu
         a[(None,) * (b.ndim - a.ndim)] if a.ndim < b.ndim else a,
         b[(None,) * (a.ndim - b.ndim)] if b.ndim < a.ndim else b,
     )
-    lead_a, lead_b = padded_a.shape[:-own_dims], padded_b.shape[:-own_dims]
-    lead = tuple([m if n == 1 else n for n, m in zip(lead_a, lead_b, strict=True)])
-    if not _fits(lead_b, lead):
+    lead = pair_shape(padded_a, padded_b, own_dims)
+    if not _fits(padded_b.shape[:-own_dims], lead):
         raise ValueError(
             f"the leading dimensions of {names[0]} and {names[1]} must broadcast, "
             f"got shapes {tuple(a.shape)} and {tuple(b.shape)}"
@@ -90,8 +90,8 @@ def _are_usual(a: Tensor, b: Tensor) -> bool:
     """Two tensors that need no conversion, told in as few steps as possible: checks are much of a small call's time."""
     return (
         type(a) is type(b) is Tensor
-        and a.dtype in _STORED
-        and b.dtype in _STORED
+        and a.dtype in STORED
+        and b.dtype in STORED
         and a.layout is b.layout is strided
         and ((a.is_cpu and b.is_cpu) or a.device == b.device)
     )

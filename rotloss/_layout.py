@@ -9,8 +9,8 @@ from torch import Tensor
 _SMALLEST_MATRIX = 8
 
 
-def pair_shape(pred: Tensor, target: Tensor) -> tuple[int, ...]:
-    return tuple([m if n == 1 else n for n, m in zip(pred.shape[:-1], target.shape[:-1], strict=True)])
+def pair_shape(pred: Tensor, target: Tensor, own_dims: int = 1) -> tuple[int, ...]:
+    return tuple([m if n == 1 else n for n, m in zip(pred.shape[:-own_dims], target.shape[:-own_dims], strict=True)])
 
 
 class Matrix(NamedTuple):

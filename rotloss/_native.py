@@ -10,6 +10,7 @@ from torch import Tensor, empty_like, float32, float64
 
 from ._backends import BY_IS_CPU
 from ._formulas import REGISTRY, Formula
+from ._inputs import computed_type
 from ._layout import Matrix, as_matrix
 
 _STORAGE = {float32: 0, float64: 0, torch.float16: 1, torch.bfloat16: 2}  # as in csrc/engine/jobs.h
@@ -62,7 +63,7 @@ def _folded(matrix: Matrix, *operands: Tensor | None) -> Any:
 
 
 def value_type(formula: Formula, pred: Tensor) -> torch.dtype:
-    return torch.bool if REGISTRY[formula[0]].boolean else float64 if pred.dtype is float64 else float32
+    return torch.bool if REGISTRY[formula[0]].boolean else computed_type(pred)
 
 
 def loss(

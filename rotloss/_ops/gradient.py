@@ -7,6 +7,7 @@ from torch import Tensor
 
 from .. import _native
 from .._formulas import REGISTRY, Formula
+from .._inputs import STORED
 from .._layout import pair_shape
 from .._torch import is_direct
 from ..reference.rows import weighted_rows
@@ -41,7 +42,7 @@ def _by_reference(
 
 def require_operands(name: str, pred: Tensor, target: Tensor, weight: Tensor | None) -> None:
     entry = REGISTRY[name]
-    types = (torch.float64,) if pred.dtype == torch.float64 else (torch.float32, torch.float16, torch.bfloat16)
+    types = (torch.float64,) if pred.dtype == torch.float64 else STORED
     require(all(x is None or (x.dtype in types and x.device == pred.device) for x in (pred, target, weight)))
     require(pred.ndim == target.ndim > 0 and (pred.shape[-1], target.shape[-1]) == (entry.pred_width, entry.width))
     lead = pair_shape(pred, target)
