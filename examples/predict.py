@@ -1,20 +1,28 @@
-"""Detect objects in images of any size; write DOTA Task 1 files and pictures.
+"""Detect objects in images of any size; write DOTA Task 1 files, GeoJSON for georeferenced images, and pictures.
 
 python examples/predict.py --checkpoint runs/train-1/last.pt --images DOTA/val/images --out detections
 """
 
 import argparse
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 from bwpdet.checkpoint import Checkpoint
+from bwpdet.config import add_options
 from bwpdet.devices import choose_device
 from bwpdet.drawing import draw_objects
-from bwpdet.errors import exit_on_error
-from bwpdet.files import by_name, find_files, make_empty_folder
-from bwpdet.images import IMAGE_SUFFIXES, read_image, write_image
-from bwpdet.inference import SCORE_THRESHOLD, Predictor
-from bwpdet.task1 import group_by_class, write_task1
+from bwpdet.errors import EXPLAINED, exit_on_error, some
+from bwpdet.files import IMAGE_SUFFIXES, absolute, find_files
+from bwpdet.geojson import write_geojson
+from bwpdet.images import open_image, write_image
+from bwpdet.inference import SCORE_THRESHOLD, Objects, Predictor
+from bwpdet.legend import legend
+from bwpdet.names import name_images
+from bwpdet.rasters import Raster
+from bwpdet.task1 import Task1Writer, group_by_class
 from tqdm import tqdm
 
 
@@ -25,9 +33,42 @@ def fraction(text: str) -> float:
     return float(text)
 
 
+class Failures(dict[Path, str]):
+    """The first thing that went wrong with each image."""
+
+    @contextmanager
+    def of(self, path: Path) -> Iterator[None]:
+        """Note any error and go on. A lack of memory alone comes as three types, from torch, OpenCV and NumPy."""
+        try:
+            yield
+        except Exception as error:
+            text = str(error) if isinstance(error, EXPLAINED) else f"{type(error).__name__}: {error}"
+            self.setdefault(path, text if str(path) in text else f"{path}: {text}")
+
+
+def detect(
+    paths: Mapping[str, Path], predict: Predictor, checkpoint: Checkpoint, out: Path, failures: Failures
+) -> dict[str, Objects]:
+    """Add each image's objects to the Task 1 files as soon as they are found."""
+    found, stretches = {}, defaultdict(list)
+    with closing(Task1Writer(out, checkpoint.classes, paths)) as writer:
+        for name, path in tqdm(paths.items(), "detecting", unit="image", disable=None):
+            with failures.of(path):
+                image = open_image(path, checkpoint.rendering)
+                objects = predict(image)
+                writer.add(name, group_by_class({name: objects}, checkpoint.classes))
+                found[name] = objects
+                if isinstance(image, Raster) and image.deep:
+                    stretches[image.stretch].append(name)
+                del image  # before the next is decoded
+    for (black, white), names in stretches.items():
+        print(f"{len(names)} images were stretched from {black:g} to {white:g}: {some(names)}")
+    return found
+
+
 @exit_on_error()
 def main(argv: Sequence[str] | None = None) -> None:
-    """Run a checkpoint over a folder. An image that cannot be read fails the command, after the rest are done."""
+    """Run a checkpoint over a folder. An image that fails also fails the command, after the rest are done."""
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--checkpoint", type=Path, required=True, metavar="FILE")
     parser.add_argument("--images", type=Path, required=True, metavar="DIR", help="a folder of images, or one image")
@@ -35,33 +76,34 @@ def main(argv: Sequence[str] | None = None) -> None:
     parser.add_argument("--score", type=fraction, default=SCORE_THRESHOLD, help="lowest score written (%(default)s)")
     parser.add_argument("--draw-score", type=fraction, default=0.3, help="lowest score drawn (%(default)s)")
     parser.add_argument("--nms", type=fraction, help="IoU that merges two boxes (0.3; horizontal boxes 0.5)")
-    parser.add_argument("--no-pictures", action="store_true", help="write the Task 1 files only")
+    parser.add_argument("--no-pictures", action="store_true", help="do not draw the detections")
     parser.add_argument("--device", help="default: cuda if there is a GPU, else cpu")
+    overrides = ("bands", "stretch")
+    add_options(parser.add_argument_group("in place of the checkpoint's choice"), overrides)
     args = parser.parse_args(argv)
 
-    single = args.images.is_file()
-    paths = by_name([args.images]) if single else by_name(find_files(args.images, IMAGE_SUFFIXES), args.images)
+    source = absolute(args.images)
+    paths = name_images([source] if source.is_file() else find_files(source))
     if not paths:
         raise ValueError(f"{args.images} holds no images ({', '.join(IMAGE_SUFFIXES)})")
     checkpoint, device = Checkpoint.load(args.checkpoint), choose_device(args.device)
+    checkpoint.config = replace(checkpoint.config, **{name: getattr(args, name) for name in overrides if name in args})
     predict = Predictor(checkpoint.detector().to(device), checkpoint.config, device, args.score, args.nms)
-    make_empty_folder(args.out)
 
-    found, failures = {}, []
-    for name, path in tqdm(paths.items(), unit="image", disable=None):
-        try:
-            image = read_image(path)
-            found[name] = predict(image)
-            if not args.no_pictures:
-                draw_objects(image, found[name], checkpoint.classes, args.draw_score)
-                write_image(args.out / "pictures" / f"{name}.jpg", image)
-        except (ValueError, OSError) as error:
-            failures.append(str(error))
-    if found:
-        write_task1(args.out, group_by_class(found, checkpoint.classes))
+    # What matters most is written first, so that pictures cannot fill the disk at the cost of detections.
+    failures = Failures()
+    found = detect(paths, predict, checkpoint, args.out, failures)
+    for name, objects in found.items():
+        with failures.of(paths[name]):
+            write_geojson(args.out / "geojson" / f"{name}.geojson", paths[name], objects, checkpoint.classes)
+    entries = legend(checkpoint.classes)
+    for name, objects in tqdm([] if args.no_pictures else found.items(), "drawing", leave=False, disable=None):
+        with failures.of(paths[name]):
+            picture = draw_objects(open_image(paths[name], checkpoint.rendering), objects, entries, args.draw_score)
+            write_image(args.out / "pictures" / f"{name}.jpg", picture)
     print(f"{sum(len(objects.scores) for objects in found.values())} detections in {len(found)} images: {args.out}")
     if failures:
-        raise ValueError("\n".join([f"{len(failures)} of {len(paths)} images failed:", *failures]))
+        raise ValueError("\n".join([f"{len(failures)} of {len(paths)} images failed:", *failures.values()]))
 
 
 if __name__ == "__main__":

@@ -8,6 +8,7 @@ torchrun --standalone --nproc-per-node 4 examples/train.py --data DOTA
 
 import argparse
 from collections.abc import Sequence
+from contextlib import ExitStack
 from pathlib import Path
 
 from bwpdet.config import add_options, make_config
@@ -31,8 +32,10 @@ def main(argv: Sequence[str] | None = None) -> None:
     if resume and (options or out):
         parser.error("--resume continues with the run's own options; only --device and --workers can be given")
 
-    with join_team(choose_device(device)) as team:
-        run = team.lead(lambda: resume_run(resume) if resume else start_run(make_config(options), out))
+    with join_team(choose_device(device)) as team, ExitStack() as held:
+        run = team.lead(
+            lambda: held.enter_context(resume_run(resume) if resume else start_run(make_config(options), out))
+        )
         if workers is None:
             workers = 0 if team.device.type == "cpu" else 4
         Trainer(run, team, workers).fit()

@@ -42,11 +42,11 @@ def train(run: Run, data: Path, base: Path, folder: Path) -> None:
         seed=run.seed,
         lr=run.rate,
     )
-    started = start_run(replace(config, **_box_loss(run.arm)), folder)
-    if run.fine_tunes:
-        weights = Checkpoint.load(base / CHECKPOINT_NAME).model
-        replace(Checkpoint.load(started.checkpoint), model=weights).save(started.checkpoint)
-    Trainer(started, Team(torch.device("cpu"))).fit()
+    with start_run(replace(config, **_box_loss(run.arm)), folder) as started:
+        if run.fine_tunes:
+            weights = Checkpoint.load(base / CHECKPOINT_NAME).model
+            replace(Checkpoint.load(started.checkpoint), model=weights).save(started.checkpoint)
+        Trainer(started, Team(torch.device("cpu"))).fit()
 
 
 def load(run: Run, folder: Path) -> tuple[Detect, list[str]]:

@@ -6,14 +6,15 @@ No scene is in two of them. ``val`` is a few training crops, since both hosts in
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from itertools import compress
 from pathlib import Path
 
 import numpy as np
-from bwpdet.datasets import Scene, hold_out, read_split
-from bwpdet.images import PADDING, Image, pad_image, read_image, zoom_image
+from bwpdet.datasets import Scene, read_split
+from bwpdet.holdout import hold_out
+from bwpdet.images import PADDING, Image, read_image
 from bwpdet.labels import Labels
 from bwpdet.synthetic import generate_scene, write_scene
+from bwpdet.zooming import pad_image, zoom_image
 from integrations.dota_to_yolo import convert
 
 SIDE = 128
@@ -39,7 +40,7 @@ def _crops(scenes: Sequence[Example], rng: np.random.Generator) -> Iterator[Exam
         corner = rng.choice(centres) + rng.uniform(-16, 16, 2) - SIDE / 2
         x, y = corner.clip(0, np.subtract(image.shape[1::-1], SIDE)).astype(int)
         inside = ((centres >= (x, y)) & (centres < (x + SIDE, y + SIDE))).all(axis=1)
-        kept = Labels(labels.corners[inside] - (x, y), tuple(compress(labels.names, inside)), labels.difficult[inside])
+        kept = replace(labels, corners=labels.corners - (x, y))[inside]
         yield image[y : y + SIDE, x : x + SIDE], kept
 
 

@@ -5,8 +5,12 @@ import argparse
 import copy
 import json
 import math
+from collections.abc import Collection
 from dataclasses import dataclass, field, fields
 from typing import Any
+
+from bwpdet.datasets.dota import VERSIONS
+from bwpdet.rendering import Rendering
 
 BACKBONES = {"resnext50": "resnext50_32x4d.a1h_in1k", "resnet18": "resnet18.a1_in1k"}
 BOX_LOSSES = ("jiou", "gwd", "kld", "probiou", "kfiou", "iou", "giou", "diou", "smooth_l1")
@@ -30,11 +34,30 @@ def _option(default: Any, description: str, **argument: Any) -> Any:
 class Config:
     """Stored in checkpoints: a new field needs a default that keeps the behaviour of checkpoints without it."""
 
-    data: str | None = _option(None, "dataset folder; without it, generated scenes and a small recipe", type=str)
+    data: str | None = _option(
+        None, "dataset folder or data.yaml; without it, generated scenes and a small recipe", type=str
+    )
     val_data: str | None = _option(None, "validation folder, in place of the dataset's own split", type=str)
+    dota_version: str | None = _option(
+        None, "DOTA's labels and scoring protocol (default: the earliest found)", type=str, choices=VERSIONS
+    )
     val_fraction: float = _option(0.2, "share of images held out when there is no validation split")
     split_seed: int = _option(0, "seed of that split")
     scenes: int = _option(512, "number of generated training scenes")
+
+    bands: list[int] | None = _option(
+        None,
+        "the red, green and blue bands, or one for grey, counted from 1 (default: as tagged, else the first three)",
+        type=int,
+        nargs="+",
+    )
+    stretch: list[float] | None = _option(
+        None,
+        "the samples that become black and white in images deeper than 8 bits (default: measured)",
+        type=float,
+        nargs=2,
+        metavar=("BLACK", "WHITE"),
+    )
 
     backbone: str = _option("resnext50", "feature extractor", choices=tuple(BACKBONES))
     neck: str = _option("idb-wmconv", "up-sampling network", choices=("idb-wmconv", "idb", "centernet"))
@@ -73,6 +96,7 @@ class Config:
     seed: int = _option(0, "seed of the weights, the order and the augmentation")
 
     def __post_init__(self) -> None:
+        Rendering(self.bands, self.stretch)
         rules = [
             *(
                 (name, 0 < getattr(self, name) < math.inf, "positive")
@@ -100,10 +124,11 @@ class Config:
         return [scale * self.size / (self.tile or self.size) for scale in self.scales]
 
 
-def add_options(parser: argparse.ArgumentParser) -> None:
-    """Offer each field of `Config` as an option that is absent from the result unless it is given."""
+def add_options(parser: argparse._ActionsContainer, only: Collection[str] = ()) -> None:
+    """Offer the fields of `Config` as options that are absent from the result unless they are given."""
     for option in fields(Config):
-        parser.add_argument(f"--{option.name.replace('_', '-')}", default=argparse.SUPPRESS, **option.metadata)
+        if not only or option.name in only:
+            parser.add_argument(f"--{option.name.replace('_', '-')}", default=argparse.SUPPRESS, **option.metadata)
 
 
 def make_config(options: dict[str, Any]) -> Config:

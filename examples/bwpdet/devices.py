@@ -11,6 +11,8 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 
+from bwpdet.errors import EXPLAINED
+
 T = TypeVar("T")
 
 
@@ -59,8 +61,15 @@ class Team:
         return items
 
     def lead(self, job: Callable[[], T]) -> T:
-        """Run `job` in the first process while the others wait, and give them all its result."""
-        return cast(T, self.gather(job() if self.rank == 0 else None)[0])
+        """Run `job` in the first process while the others wait, and give them all its result or its error."""
+        try:
+            outcome = job() if self.rank == 0 else None
+        except EXPLAINED as error:
+            self.gather(error)
+            raise
+        if isinstance(shared := self.gather(outcome)[0], EXPLAINED):
+            raise SystemExit(1)  # the first process gives the message
+        return cast(T, shared)
 
 
 @contextmanager

@@ -1,28 +1,80 @@
-"""Reading, writing and scaling RGB images."""
+"""Reading and writing RGB images."""
 
-import math
+import os
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import cast
+from typing import Protocol, TypeVar, cast
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
+from tqdm import tqdm
 
+from bwpdet.files import write_atomically
+from bwpdet.headers import read_header
+from bwpdet.rasters import Raster
+from bwpdet.rendering import Rendering
+
+T = TypeVar("T")
 Image = NDArray[np.uint8]  # (height, width, 3), RGB
 
-IMAGE_SUFFIXES = (".bmp", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp")
 PADDING = (114, 114, 114)
+_DEFAULT = Rendering()
 
 
-def read_image(path: Path) -> Image:
-    """Decode a colour, greyscale or alpha image to 8-bit RGB."""
-    try:
-        image = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_COLOR)  # imread fails on non-ASCII Windows paths
-    except cv2.error as error:
-        raise ValueError(f"{path} is empty or too large to decode (OpenCV: {error.err})") from error
+class Pixels(Protocol):
+    """An image, or what gives windows of one."""
+
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+
+    def __getitem__(self, window: tuple[slice, slice], /) -> Image: ...
+
+
+def _decode_photograph(path: Path, rendering: Rendering) -> Image:
+    """GDAL's JPEG decoder gives other pixels than the one that most software shares, and it refuses some BMPs."""
+    image = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_COLOR)  # imread fails on non-ASCII Windows paths
     if image is None:
         raise ValueError(f"{path} is damaged or not an image")
-    return cast(Image, cv2.cvtColor(image, cv2.COLOR_BGR2RGB, dst=image))
+    rgb = cast(Image, cv2.cvtColor(image, cv2.COLOR_BGR2RGB, dst=image))
+    bands = rendering.choose_bands(path, ["red", "green", "blue"])
+    return rgb if bands == [1, 2, 3] else rgb.take(np.subtract(bands, 1), axis=2)
+
+
+def open_image(path: Path, rendering: Rendering = _DEFAULT) -> Pixels:
+    """The upright image. A photograph is decoded now, and any other raster as its windows are asked for."""
+    header = read_header(path)
+    return _decode_photograph(path, rendering) if header.photograph else Raster(path, header.orientation, rendering)
+
+
+def read_image(path: Path, rendering: Rendering = _DEFAULT) -> Image:
+    """The whole upright image."""
+    return open_image(path, rendering)[:, :]
+
+
+def image_shape(path: Path) -> tuple[int, int]:
+    """The upright height and width, from the header."""
+    header = read_header(path)
+    return header.photograph or Raster(path, header.orientation, _DEFAULT).shape[:2]
+
+
+def visit_images(title: str, paths: Sequence[Path], job: Callable[[Path], T]) -> list[T]:
+    """Call `job` on each image, on several threads. One error names all the images that it failed on."""
+    with ThreadPoolExecutor(min(os.cpu_count() or 1, 8)) as pool:
+        futures = [pool.submit(job, path) for path in paths]
+        results, failures = [], []
+        try:
+            for future in tqdm(futures, title, leave=False, disable=None):
+                try:
+                    results.append(future.result())
+                except ValueError as error:
+                    failures.append(str(error))
+        finally:
+            pool.shutdown(cancel_futures=True)
+    if failures:
+        raise ValueError("\n".join([f"{len(failures)} images cannot be read; mend or remove them:", *failures[:20]]))
+    return results
 
 
 def write_image(path: Path, image: Image) -> None:
@@ -30,20 +82,5 @@ def write_image(path: Path, image: Image) -> None:
     done, data = cv2.imencode(path.suffix, cv2.cvtColor(image, cv2.COLOR_RGB2BGR))
     if not done:
         raise ValueError(f"{path}: cannot encode an image of {image.shape[1]} x {image.shape[0]} pixels")
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_bytes(data.tobytes())
-
-
-def pad_image(image: Image, side: int) -> Image:
-    """Extend the right and bottom edges until both sides are at least `side`."""
-    bottom, right = (max(side - extent, 0) for extent in image.shape[:2])
-    if not (bottom or right):
-        return image
-    return cast(Image, cv2.copyMakeBorder(image, 0, bottom, 0, right, cv2.BORDER_CONSTANT, value=PADDING))
-
-
-def zoom_image(image: Image, zoom: float) -> Image:
-    """Scale so that a point `p` lands exactly on `zoom * p`, with (0, 0) the outer corner of the first pixel."""
-    image = pad_image(image, math.ceil(1 / zoom))
-    method = cv2.INTER_AREA if zoom < 1 else cv2.INTER_LINEAR
-    return cast(Image, cv2.resize(image, None, fx=zoom, fy=zoom, interpolation=method))
+    with write_atomically(path) as file:
+        file.write(data.tobytes())

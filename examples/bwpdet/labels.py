@@ -1,18 +1,19 @@
 """Readers for one label file of DOTA, UCAS-AOD, NWPU VHR-10 or YOLO-OBB."""
 
-import math
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
+from itertools import compress
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
+from bwpdet.text import parse_lines, parse_numbers
+
 Array = NDArray[np.float64]
 Row = tuple[list[float], str, bool]  # eight coordinates, class name, difficult
-T = TypeVar("T")
 
 NWPU_CLASSES = (
     "airplane",
@@ -48,6 +49,16 @@ class Labels:
     def __len__(self) -> int:
         return len(self.names)
 
+    def __getitem__(self, kept: NDArray[np.bool_]) -> "Labels":
+        return Labels(self.corners[kept], tuple(compress(self.names, kept)), self.difficult[kept])
+
+    @property
+    def repeated(self) -> NDArray[np.bool_]:
+        """Which objects have the class and the corners of an earlier one."""
+        first: dict[tuple[str, bytes], int] = {}
+        keys = zip(self.names, (corners.tobytes() for corners in self.corners), strict=True)
+        return np.array([first.setdefault(key, row) != row for row, key in enumerate(keys)], bool)
+
     @property
     def zero_area(self) -> NDArray[np.bool_]:
         """Which objects have all four corners on one line."""
@@ -55,35 +66,6 @@ class Labels:
         turned = np.roll(spokes, 1, axis=1)
         cross = spokes[..., 0] * turned[..., 1] - spokes[..., 1] * turned[..., 0]
         return np.asarray(np.abs(cross).max(axis=1) <= 1e-9 * np.square(spokes).sum(axis=(1, 2)))
-
-
-def read_text(path: str | Path) -> str:
-    """The text of a UTF-8 file, without its byte-order mark."""
-    try:
-        return Path(path).read_bytes().decode("utf-8-sig")
-    except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
-        raise ValueError(f"{path}, line {line}: not UTF-8 text; save the file as UTF-8") from error
-
-
-def parse_lines(path: str | Path, parse: Callable[[str], list[T]]) -> list[T]:
-    """Join what `parse` makes of each non-blank line. Its `ValueError` gains the file's name and the line number."""
-    items: list[T] = []
-    for number, line in enumerate(re.split(r"\r{0,2}\n|\r", read_text(path)), start=1):
-        if text := line.strip():
-            try:
-                items += parse(text)
-            except ValueError as error:
-                raise ValueError(f"{path}, line {number}: {error}: {text[:120]!r}") from None
-    return items
-
-
-def parse_numbers(fields: Sequence[str]) -> list[float]:
-    """The fields as finite numbers."""
-    numbers = [float(field) for field in fields]
-    if not all(map(math.isfinite, numbers)):
-        raise ValueError("numbers must be finite")
-    return numbers
 
 
 def _is_number(field: str) -> bool:
@@ -101,17 +83,27 @@ def _class_name(field: str, names: Mapping[int, str]) -> str:
     return names[int(index)]
 
 
-def _parse_dota(line: str) -> list[Row]:
-    if _DOTA_HEADER.match(line):
-        return []
-    fields = line.split()
-    words, flag = (fields[8:-1], fields[-1]) if len(fields) > 9 else (fields[8:], "0")
-    # A name is one whole number or some words: a stray coordinate or a second object must not pass for part of one.
-    if not words or (any(map(_is_number, words)) and not " ".join(words).isdecimal()):
+@lru_cache(maxsize=1024)
+def _name_and_difficulty(text: str) -> tuple[str, bool]:
+    fields = text.split(maxsplit=20)
+    words, flag = (fields[:-1], fields[-1]) if len(fields) > 1 else (fields, "0")
+    # A name is a whole number, or words such as "Pier 7". A stray coordinate, a score, a second flag or a second object
+    # must not pass for part of one.
+    numbers = [word for word in words if _is_number(word)]
+    plain = not numbers or (len(numbers) == 1 and numbers[0].isdecimal())
+    if not words or not plain or (len(words) > 1 and (_is_number(words[0]) or numbers == ["0"])):
         raise ValueError("expected 8 coordinates, a class name and an optional difficulty")
     if not _is_number(flag) or float(flag) not in (0, 1, 2):
         raise ValueError(f"the difficulty after the class name must be 0, 1 or 2, got {flag!r}")
-    return [(parse_numbers(fields[:8]), " ".join(words), float(flag) != 0)]
+    return " ".join(words), float(flag) != 0
+
+
+def _parse_dota(line: str) -> list[Row]:
+    if _DOTA_HEADER.match(line):
+        return []
+    fields = line.split(maxsplit=8)
+    name, difficult = _name_and_difficulty(fields[8] if len(fields) == 9 else "")
+    return [(parse_numbers(fields[:8]), name, difficult)]
 
 
 def read_dota(path: str | Path) -> Labels:
@@ -123,7 +115,7 @@ def read_ucas_aod(path: str | Path, name: str) -> Labels:
     """Read lines of 13 numbers: four corners, then an angle and a horizontal box, which add nothing to them."""
 
     def parse(line: str) -> list[Row]:
-        fields = line.split()
+        fields = line.split(maxsplit=1000)
         if len(fields) != 13:
             raise ValueError(f"expected UCAS-AOD's 13 numbers, got {len(fields)} fields")
         return [(parse_numbers(fields[:8]), name, False)]
@@ -153,7 +145,7 @@ def read_yolo_obb(path: str | Path, names: Mapping[int, str], width: int, height
     """Read lines of `class x1 y1 ... x4 y4`, whose coordinates are fractions of the image's width and height."""
 
     def parse(line: str) -> list[Row]:
-        fields = line.split()
+        fields = line.split(maxsplit=1000)
         if len(fields) != 9:
             raise ValueError(f"expected a class number and 8 coordinates, got {len(fields)} fields")
         fractions = parse_numbers(fields[1:])

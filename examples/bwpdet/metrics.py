@@ -1,17 +1,19 @@
 """Average precision by DOTA's Task 1 protocol, on the labelled quadrilaterals."""
 
-from collections import defaultdict
 from collections.abc import Mapping
+from itertools import chain
+from statistics import fmean
 from typing import Any, NamedTuple
 
 import numpy as np
-import shapely
 from numpy.typing import NDArray
 
 from bwpdet.labels import Array, Labels
+from bwpdet.polygons import Indices, overlapping_pairs
 from bwpdet.task1 import Detections
 
-THRESHOLDS = {"ap50": 0.5, "ap75": 0.75}
+THRESHOLDS = tuple(percent / 100 for percent in range(50, 100, 5))
+SCORES = {"ap50": (0.5,), "ap75": (0.75,), "ap50_95": THRESHOLDS}  # each is the mean over its thresholds
 _NOTHING = Detections([], np.empty(0), np.empty((0, 4, 2)))
 
 
@@ -30,90 +32,64 @@ class Curve(NamedTuple):
         return float(envelope[np.searchsorted(self.recall, np.arange(0, 1.1, 0.1))].mean())
 
 
-Curves = dict[str, dict[str, Curve] | None]  # by class, then by key of THRESHOLDS; None without ground truth
+Curves = dict[str, dict[float, Curve] | None]  # by class, then by threshold; None without ground truth
 
 
-def _polygons(corners: Array) -> NDArray[np.object_]:
-    polygons = np.asarray(shapely.polygons(corners))
-    crossed = ~shapely.is_valid(polygons)
-    polygons[crossed] = shapely.convex_hull(polygons[crossed])
-    return polygons
-
-
-def _best_matches(found: Array, truth: Array) -> tuple[Array, NDArray[np.int64]]:
-    """For each quadrilateral in `found`, its highest IoU with one in `truth` and that one's index.
-
-    An IoU that cannot pass the lowest threshold is given as 0.
-    """
-    first, second = _polygons(found), _polygons(truth)
-    i, j = shapely.STRtree(second).query(first)
-    areas = np.stack([shapely.area(first)[i], shapely.area(second)[j]])
-    high = np.minimum(found.max(axis=1)[i], truth.max(axis=1)[j])
-    low = np.maximum(found.min(axis=1)[i], truth.min(axis=1)[j])
-    most, total = np.minimum((high - low).prod(axis=1), areas.min(axis=0)), areas.sum(axis=0)
-    possible = most > 0.99 * min(THRESHOLDS.values()) * (total - most)
-    i, j, total = i[possible], j[possible], total[possible]
-    shared = shapely.area(shapely.intersection(first[i], second[j]))
-    iou = shared / (total - shared)
+def _best_matches(found: Array, found_in: Indices, truth: Array, truth_in: Indices) -> tuple[Array, Indices]:
+    """Each found outline's highest IoU with a true one of its image, or 0 if that is low, and that one's index."""
+    i, j, iou = overlapping_pairs(found, found_in, truth, truth_in, min(THRESHOLDS))
     order = np.lexsort((j, -iou, i))
-    best = order[np.unique(i[order], return_index=True)[1]]
+    best = order[np.diff(i[order], prepend=-1) != 0]
     overlaps, matches = np.zeros(len(found)), np.zeros(len(found), np.int64)
     overlaps[i[best]], matches[i[best]] = iou[best], j[best]
     return overlaps, matches
 
 
-def _class_curves(
-    detections: Detections, truth: Mapping[str, tuple[Array, NDArray[np.bool_]]]
-) -> dict[str, Curve] | None:
-    positives = sum(int((~difficult).sum()) for _, difficult in truth.values())
-    if not positives:
-        return None
-    rows = defaultdict(list)
-    for row, image in enumerate(detections.images):
-        rows[image].append(row)
-    count = len(detections.scores)
-    overlaps, matches, on_difficult = np.zeros(count), np.zeros(count, np.int64), np.zeros(count, bool)
-    offset = 0
-    for image, (corners, difficult) in truth.items():
-        if own := rows.get(image):
-            overlaps[own], local = _best_matches(detections.corners[own], corners)
-            matches[own], on_difficult[own] = local + offset, difficult[local]
-        offset += len(corners)
-
-    ranking = np.argsort(-detections.scores, kind="stable")
+def _curves(overlaps: Array, matches: Indices, difficult: NDArray[np.bool_]) -> dict[float, Curve]:
+    """The detections come best first."""
     curves = {}
-    for key, threshold in THRESHOLDS.items():
+    for threshold in THRESHOLDS:
         hit = overlaps > threshold
-        counted = ranking[~(hit & on_difficult)[ranking]]  # finding a difficult object is neither right nor wrong
-        places = np.flatnonzero(hit[counted])
-        correct = np.zeros(len(counted))
-        correct[places[np.unique(matches[counted[places]], return_index=True)[1]]] = 1  # an object's first hit only
-        found = correct.cumsum()
-        curves[key] = Curve(found / positives, found / np.arange(1, len(found) + 1))
+        counted = ~(hit & difficult[matches])  # finding a difficult object is neither right nor wrong
+        places = np.flatnonzero(hit)
+        first = np.full(len(difficult), len(hit))
+        np.minimum.at(first, matches[places], places)
+        found = (first[matches] == np.arange(len(hit)))[counted].cumsum()  # an object's first hit only
+        curves[threshold] = Curve(found / (~difficult).sum(), found / np.arange(1, len(found) + 1))
     return curves
 
 
 def precision_recall(detections: Mapping[str, Detections], labels: Mapping[str, Labels]) -> Curves:
-    """The curves of every class that is labelled or detected. Tied scores keep their order."""
-    for name, found in detections.items():
-        if unknown := sorted(set(found.images) - labels.keys()):
-            raise ValueError(f"{name!r} is detected in {len(unknown)} images without labels, such as {unknown[0]!r}")
-    truth: dict[str, dict[str, tuple[Array, NDArray[np.bool_]]]] = defaultdict(dict)
-    for image, objects in labels.items():
-        names = np.array(objects.names, object)
-        for name in set(objects.names):
-            truth[name][image] = objects.corners[names == name], objects.difficult[names == name]
-    return {name: _class_curves(detections.get(name, _NOTHING), truth[name]) for name in sorted({*truth, *detections})}
+    """The curves of every class that is labelled or detected, in labelled images. Tied scores keep their order."""
+    images = {name: number for number, name in enumerate(labels)}
+    names = list(chain.from_iterable(objects.names for objects in labels.values()))
+    classes = {name: number for number, name in enumerate(sorted({*names, *detections}))}
+    class_of = np.array([classes[name] for name in names], np.int64)
+    image_of = np.repeat(np.arange(len(labels)), [len(objects) for objects in labels.values()])
+    corners = np.concatenate([objects.corners for objects in labels.values()])
+    difficult = np.concatenate([objects.difficult for objects in labels.values()])
+    curves: Curves = dict.fromkeys(classes)
+    for name, number in classes.items():
+        own, found = class_of == number, detections.get(name, _NOTHING)
+        if not difficult[own].all():
+            found_in = np.array([images[image] for image in found.images], np.int64)
+            overlaps, matches = _best_matches(found.corners, found_in, corners[own], image_of[own])
+            ranking = np.argsort(-found.scores, kind="stable")
+            curves[name] = _curves(overlaps[ranking], matches[ranking], difficult[own])
+    return curves
 
 
 def summarize(curves: Curves, *, area: bool = False) -> dict[str, Any]:
-    """`{"classes": {name: {"ap50": x, "ap75": x}}, "map50": x, "map75": x}`; None where there is no ground truth."""
+    """`{"classes": {name: {"ap50": x, ...}}, "map50": x, ...}` for each of `SCORES`; None without ground truth."""
     classes = {
-        name: {key: curve[key].average_precision(area=area) if curve else None for key in THRESHOLDS}
+        name: {
+            key: fmean(curve[threshold].average_precision(area=area) for threshold in thresholds) if curve else None
+            for key, thresholds in SCORES.items()
+        }
         for name, curve in curves.items()
     }
     summary: dict[str, Any] = {"classes": classes}
-    for key in THRESHOLDS:
+    for key in SCORES:
         values = [value for scores in classes.values() if (value := scores[key]) is not None]
-        summary[f"m{key}"] = sum(values) / len(values) if values else None
+        summary[f"m{key}"] = fmean(values) if values else None
     return summary

@@ -4,17 +4,21 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from matplotlib import colormaps
+import numpy as np
 from matplotlib.figure import Figure
 
-from bwpdet.metrics import THRESHOLDS, Curves
+from bwpdet.legend import legend
+from bwpdet.metrics import SCORES, Curve, Curves
 
 
 def plot_history(path: Path, history: Sequence[Mapping[str, Any]], terms: Sequence[str]) -> None:
     """Plot the loss terms and the validation mAP against the epoch."""
     figure = Figure((10, 4), layout="constrained")
     losses, scores = figure.subplots(1, 2)
-    for axes, keys, title in ((losses, terms, "Training loss"), (scores, ("map50", "map75"), "Validation mAP")):
+    for axes, keys, title in (
+        (losses, terms, "Training loss"),
+        (scores, [f"m{key}" for key in SCORES], "Validation mAP"),
+    ):
         for key in keys:
             rows = [row for row in history if row.get(key) is not None]
             axes.plot([row["epoch"] for row in rows], [row[key] for row in rows], marker=".", label=key)
@@ -23,14 +27,23 @@ def plot_history(path: Path, history: Sequence[Mapping[str, Any]], terms: Sequen
     figure.savefig(path)
 
 
+def _from_zero(curve: Curve) -> Curve:
+    """A single detection would else draw nothing."""
+    return Curve(np.append(0 * curve.recall[:1], curve.recall), np.append(curve.precision[:1], curve.precision))
+
+
 def plot_precision_recall(path: Path, curves: Curves) -> None:
-    """Plot each class's curve at each IoU threshold."""
+    """Plot each class's curve at IoUs of 0.5 and 0.75."""
     figure = Figure((12, 5), layout="constrained")
     scored = {name: curve for name, curve in curves.items() if curve}
-    for axes, (key, threshold) in zip(figure.subplots(1, len(THRESHOLDS)), THRESHOLDS.items(), strict=True):
-        axes.set_prop_cycle(color=colormaps["tab20"](range(20)))
-        lines = [axes.plot(*curve[key])[0] for curve in scored.values()]
+    entries = legend(list(scored))
+    for axes, threshold in zip(figure.subplots(1, 2), (0.5, 0.75), strict=True):
+        lines = [
+            axes.plot(*_from_zero(curve[threshold]), color=entry.colour)[0]
+            for curve, entry in zip(scored.values(), entries, strict=True)
+        ]
         axes.set(title=f"IoU > {threshold}", xlabel="recall", ylabel="precision", xlim=(0, 1.01), ylim=(0, 1.01))
-    for text in figure.legend(lines, list(scored), loc="outside right upper").get_texts():
-        text.set_parse_math(False)
+    key = figure.legend(lines, ["class"] * len(lines), loc="outside right upper", ncols=len(lines) // 21 + 1)
+    for text, entry in zip(key.get_texts(), entries, strict=True):
+        text.set(text=entry.text, fontproperties=Path(entry.font), parse_math=False)
     figure.savefig(path)

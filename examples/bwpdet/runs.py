@@ -1,8 +1,10 @@
-"""Set up a run: its folder, its data and its first checkpoint."""
+"""Set up a run, or take one up again: its scenes and its checkpoint."""
 
 import hashlib
-import itertools
-from collections.abc import Sequence
+import os
+import shutil
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -11,14 +13,18 @@ import torch
 
 from bwpdet.checkpoint import CHECKPOINT_NAME, Checkpoint
 from bwpdet.config import Config
-from bwpdet.datasets import Scene, hold_out, read_dataset, read_split
-from bwpdet.files import make_empty_folder
-from bwpdet.images import read_image
+from bwpdet.datasets import Dataset, Scene
+from bwpdet.errors import some
+from bwpdet.files import absolute, write_atomically
+from bwpdet.holdout import choose_scenes, hold_out, without
 from bwpdet.loss import JointLoss
 from bwpdet.model import Detector
+from bwpdet.names import match_images
+from bwpdet.rendering import Rendering
+from bwpdet.run_folder import SCENES, VAL_LIST, check_free, claimed, locked
+from bwpdet.survey import check_images, deep_images, default_tile, training_stretch
 from bwpdet.synthetic import write_scenes
-
-_PAPER_TILE = 1024
+from bwpdet.text import read_list
 
 
 @dataclass(frozen=True)
@@ -34,42 +40,27 @@ class Run:
         """The state after the last finished epoch."""
         return self.folder / CHECKPOINT_NAME
 
-    @property
-    def digest(self) -> str:
-        """Changes when the scenes' names or labels do."""
-        digest = hashlib.sha256()
-        for scene in self.train + self.val:
-            digest.update(ascii((scene.name, scene.labels.names)).encode() + scene.labels.corners.tobytes())
-        return digest.hexdigest()
 
-
-def _read_run(config: Config, folder: Path) -> Run:
-    root = Path(config.data) if config.data else folder / "scenes"
-    train, val = read_dataset(root)
-    if config.val_data:
-        val = read_split(Path(config.val_data))
-    print(f"{root}: {train.describe()}")
-    if val is None:
-        run = Run(folder, *hold_out(train.scenes, config.val_fraction, config.split_seed))
-        print(f"validation: {len(run.val)} of those images, held out at random")
-    else:
-        run = Run(folder, train.scenes, val.scenes)
-        print(f"validation: {val.describe()}")
-    if all(scene.labels.zero_area.all() for scene in run.train):
-        raise ValueError(f"the training images of {root} hold no objects")
-    if len({scene.name for scene in run.val}) != len(run.val) or not run.val:
-        raise ValueError(f"the validation images of {root} must be at least one, each with a name of its own")
-    return run
-
-
-def _default_tile(scenes: Sequence[Scene]) -> int:
-    """The paper's tile, unless every image is smaller: those would be shrunk to make room for padding."""
-    longest = 0
+def _digest(scenes: Sequence[Scene]) -> str:
+    digest = hashlib.sha256()
     for scene in scenes:
-        longest = max(longest, *read_image(scene.image).shape[:2])
-        if longest >= _PAPER_TILE:
-            return _PAPER_TILE
-    return longest
+        digest.update(ascii((scene.name, scene.labels.names)).encode() + scene.labels.corners.tobytes())
+    return digest.hexdigest()
+
+
+def _dataset(config: Config, folder: Path) -> Dataset:
+    return Dataset(Path(config.data) if config.data else folder / SCENES, config.dota_version)
+
+
+def _key(scene: Scene, root: Path) -> str:
+    return Path(os.path.relpath(scene.image, root)).as_posix()
+
+
+def _pin(checkpoint: Checkpoint, run: Run) -> None:
+    """Save the checkpoint with the images of each split, so that nothing done to the dataset can mix them."""
+    root = _dataset(checkpoint.config, run.folder).root
+    train, val = ({_key(scene, root): scene.name for scene in scenes} for scenes in (run.train, run.val))
+    replace(checkpoint, train_images=train, val_images=val, data_digest=_digest(run.train)).save(run.checkpoint)
 
 
 def _all_horizontal(scenes: Sequence[Scene]) -> bool:
@@ -77,38 +68,105 @@ def _all_horizontal(scenes: Sequence[Scene]) -> bool:
     return bool((np.abs(corners - np.roll(corners, 1, axis=1)).min(axis=2) < 1e-3).all())
 
 
-def start_run(config: Config, folder: Path | None) -> Run:
-    """Begin a run in `folder`, by default the first free `runs/train-N`, and settle the options left to the data."""
-    JointLoss(config)  # bad options fail before anything is read or written
-    folder = folder or next(path for n in itertools.count(1) if not (path := Path("runs", f"train-{n}")).exists())
-    make_empty_folder(folder)
-    if config.data is None:
-        write_scenes(folder / "scenes", config.scenes, config.split_seed)
-    run = _read_run(config, folder)
+def _first_checkpoint(config: Config, data: Path) -> tuple[Checkpoint, list[Scene], list[Scene]]:
+    """Read and check the data, and settle the options that are left to it."""
+    train, val, dota_version = choose_scenes(config, data)
+    if all(scene.labels.zero_area.all() for scene in train):
+        raise ValueError(f"the training images of {data} hold no objects")
+    rendering = Rendering(config.bands, config.stretch)
+    check_images([scene.image for scene in val], rendering)
+    images = [scene.image for scene in train]
     config = replace(
         config,
-        data=config.data and str(Path(config.data).absolute()),
-        val_data=config.val_data and str(Path(config.val_data).absolute()),
-        tile=config.tile or _default_tile(run.train),
-        angle=config.angle if config.angle != "auto" else "none" if _all_horizontal(run.train) else "vector",
+        data=config.data and str(absolute(config.data)),
+        val_data=config.val_data and str(absolute(config.val_data)),
+        dota_version=dota_version,
+        tile=config.tile or default_tile(images),
+        angle=config.angle if config.angle != "auto" else "none" if _all_horizontal(train) else "vector",
     )
-    classes = sorted({name for scene in run.train + run.val for name in scene.labels.names})
+    classes = sorted({name for scene in train + val for name in scene.labels.names})
     print(f"classes: {', '.join(classes)}; tile: {config.tile}; angle: {config.angle}")
+    if stretch := training_stretch(images, rendering):
+        print(f"samples deeper than 8 bits are stretched from {stretch[0]:g} to {stretch[1]:g}")
     torch.manual_seed(config.seed)
     model = Detector(config, len(classes), download=config.pretrained)
-    Checkpoint(config, classes, model.state_dict(), run.digest).save(run.checkpoint)
-    (folder / "val.txt").write_text("".join(f"{scene.name}\n" for scene in run.val), encoding="utf-8")
-    return run
+    return Checkpoint(config, classes, model.state_dict(), usual_stretch=stretch), train, val
 
 
-def resume_run(path: Path) -> Run:
-    """Take up the run whose folder or `last.pt` is `path`."""
+@contextmanager
+def start_run(config: Config, folder: Path | None) -> Iterator[Run]:
+    """Begin a run in `folder`, by default the first free `runs/train-N`, and hold the folder."""
+    JointLoss(config)  # bad options and bad data fail before anything is written
+    if folder:
+        check_free(folder)
+    prepared = _first_checkpoint(config, Path(config.data)) if config.data else None
+    with claimed(folder) as own:
+        if prepared is None:
+            shutil.rmtree(own / SCENES, ignore_errors=True)
+            write_scenes(own / SCENES, config.scenes, config.split_seed)
+        checkpoint, train, val = prepared or _first_checkpoint(config, own / SCENES)
+        with write_atomically(own / VAL_LIST) as file:
+            file.writelines(f"{scene.name}\n".encode() for scene in val)
+        run = Run(own, train, val)
+        _pin(checkpoint, run)
+        del prepared, checkpoint  # the weights, which would else be held until the run ends
+        yield run
+
+
+def _migrate_format_1(checkpoint: Checkpoint, folder: Path, splits: list[list[Scene]]) -> None:
+    """Format 1 holds one digest of both splits, and only `val.txt` says which images validate."""
+    config = checkpoint.config
+    pool = splits[-1]
+    if (folder / VAL_LIST).is_file():
+        named = {scene.name: scene for scene in pool}
+        val = [named[name] for name in match_images(read_list(folder / VAL_LIST), named).values()]
+    else:
+        val = hold_out(pool, config.val_fraction, config.split_seed)[1] if len(splits) == 1 else pool
+    train = without(splits[0], val)
+    if not train or {name for scene in train for name in scene.labels.names} - set(checkpoint.classes):
+        raise ValueError(f"the training labels have changed since {folder} was started")
+    if _digest(train + val) != checkpoint.data_digest:
+        print("the images, their names or their labels are not quite those that the run began with")
+    if deep_images([scene.image for scene in train]):
+        config = replace(config, stretch=[0, 2**16])  # it has learned their high byte
+    _pin(replace(checkpoint, config=config), Run(folder, train, val))
+
+
+def _find_scenes(folder: Path) -> Run:
+    checkpoint = Checkpoint.load(folder / CHECKPOINT_NAME)
+    config, dataset = checkpoint.config, _dataset(checkpoint.config, folder)
+    splits = dataset.whatever_is_there()
+    if config.val_data:
+        splits = [splits[0], Dataset(Path(config.val_data), config.dota_version).held_out()]
+    if not checkpoint.train_images:
+        _migrate_format_1(checkpoint, folder, [split.scenes for split in splits])
+        checkpoint = Checkpoint.load(folder / CHECKPOINT_NAME)
+    root = dataset.root
+    there = {_key(scene, root): scene for split in splits for scene in split.scenes}
+    train, val = (
+        [replace(there[key], name=name) for key, name in images.items() if key in there]
+        for images in (checkpoint.train_images, checkpoint.val_images)
+    )
+    if _digest(train) != checkpoint.data_digest:
+        gone = some(key for key in checkpoint.train_images if key not in there)
+        what = f"images are missing ({gone})" if gone else "labels have changed"
+        raise ValueError(f"training {what} since {folder} was started")
+    if lost := [key for key in checkpoint.val_images if key not in there]:
+        print(f"{len(lost)} validation images are gone, and are left out: {some(lost)}")
+    if new := [key for key in there if key not in checkpoint.train_images and key not in checkpoint.val_images]:
+        print(f"{len(new)} images were not part of the run, and are left out: {some(new)}")
+    print(f"resuming after epoch {len(checkpoint.history)} of {config.epochs}, with {len(train)} training images")
+    return Run(folder, train, val)
+
+
+@contextmanager
+def resume_run(path: Path) -> Iterator[Run]:
+    """Take up the run whose folder or `last.pt` is `path`, and hold the folder."""
     folder = path.parent if path.name == CHECKPOINT_NAME else path
     if not (folder / CHECKPOINT_NAME).is_file():
-        raise ValueError(f"--resume takes a run's folder, and {folder} holds no {CHECKPOINT_NAME}")
-    checkpoint = Checkpoint.load(folder / CHECKPOINT_NAME)
-    run = _read_run(checkpoint.config, folder)
-    if run.digest != checkpoint.data_digest:
-        raise ValueError(f"the labels or the list of images have changed since {folder} was started")
-    print(f"resuming after epoch {len(checkpoint.history)} of {checkpoint.config.epochs}")
-    return run
+        raise ValueError(
+            f"--resume takes a run's folder, and {folder} holds no {CHECKPOINT_NAME}. "
+            "If the run was stopped before it had one, give its first command again"
+        )
+    with locked(folder):
+        yield _find_scenes(folder)

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,16 +10,18 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 from torch.utils.data import Dataset
-from tqdm import tqdm
 
 import rotloss
 from bwpdet.augment import jitter_colour, random_view, warp_boxes, warp_image
 from bwpdet.coding import Targets, join_targets, make_targets
 from bwpdet.config import Config
 from bwpdet.datasets import Scene
-from bwpdet.images import read_image, zoom_image
+from bwpdet.files import writing
+from bwpdet.images import open_image, visit_images
 from bwpdet.labels import Array
+from bwpdet.rendering import Rendering
 from bwpdet.tiling import tile_grid
+from bwpdet.zooming import strips, zoomed
 
 Key = tuple[int, int, int]  # epoch, place in the epoch, tile
 Sample = tuple[Tensor, Targets]
@@ -37,17 +38,22 @@ def _cache_file(folder: Path, scene: int, scale: int) -> Path:
     return folder / f"{scene}-{scale}.npy"
 
 
-def cache_scenes(scenes: Sequence[Scene], zooms: Sequence[float], folder: Path) -> None:
+def cache_scenes(scenes: Sequence[Scene], zooms: Sequence[float], rendering: Rendering, folder: Path) -> None:
     """Decode and scale each scene once. All workers then map the same files and read only what a tile covers."""
+    numbers = {scene.image: number for number, scene in enumerate(scenes)}
 
-    def store(index: int) -> None:
-        image = read_image(scenes[index].image)
+    def store(path: Path) -> None:
+        source = open_image(path, rendering)
         for scale, zoom in enumerate(zooms):
-            np.save(_cache_file(folder, index, scale), zoom_image(image, zoom))
+            image, target = zoomed(source, zoom), _cache_file(folder, numbers[path], scale)
+            with writing(target), target.open("wb") as file:
+                np.lib.format.write_array_header_1_0(
+                    file, {"descr": "|u1", "fortran_order": False, "shape": image.shape}
+                )
+                file.writelines(strip.tobytes() for strip in strips(image, zoom))
 
     folder.mkdir(exist_ok=True)
-    with ThreadPoolExecutor(min(torch.get_num_threads(), 8)) as pool:
-        list(tqdm(pool.map(store, range(len(scenes))), "decoding", len(scenes), leave=False, disable=None))
+    visit_images("decoding", list(numbers), store)
 
 
 class TileDataset(Dataset[Sample]):
@@ -66,10 +72,10 @@ class TileDataset(Dataset[Sample]):
             for scale, zoom in enumerate(config.zooms):
                 path = _cache_file(cache, index, scale)
                 height, width = np.load(path, mmap_mode="r").shape[:2]
-                zoomed = boxes.numpy() * [zoom, zoom, zoom, zoom, 1]
+                scaled = boxes.numpy() * [zoom, zoom, zoom, zoom, 1]
                 middle = np.minimum([width, height], config.size) / 2
                 for x, y in tile_grid(height, width, config.size, config.overlap):
-                    self.tiles.append(_Tile(path, middle + np.array([x.start, y.start]), zoomed, labels))
+                    self.tiles.append(_Tile(path, middle + np.array([x.start, y.start]), scaled, labels))
 
     def __len__(self) -> int:
         return len(self.tiles)

@@ -42,15 +42,20 @@ def generate_scene(rng: np.random.Generator, side: int = SIDE, shapes: Shapes = 
     return image, Labels.from_rows(rows)
 
 
-def write_scene(folder: Path, name: str, image: Image, labels: Labels) -> None:
-    """Add one scene to a split in DOTA's layout."""
-    write_image(folder / "images" / f"{name}.png", image)
+def write_labels(folder: Path, name: str, labels: Labels) -> None:
+    """Add one label file to a split in DOTA's layout."""
     lines = [
         " ".join(f"{value:.2f}" for value in corners.flat) + f" {kind} 0\n"
         for corners, kind in zip(labels.corners, labels.names, strict=True)
     ]
     (folder / "labelTxt").mkdir(exist_ok=True)
     (folder / "labelTxt" / f"{name}.txt").write_text("".join(lines), encoding="utf-8")
+
+
+def write_scene(folder: Path, name: str, image: Image, labels: Labels) -> None:
+    """Add an image and its labels to a split in DOTA's layout."""
+    write_image(folder / "images" / f"{name}.png", image)
+    write_labels(folder, name, labels)
 
 
 def write_scenes(root: Path, count: int, seed: int) -> None:

@@ -2,9 +2,12 @@
 
 import argparse
 import math
+import subprocess
+import sys
 import tempfile
 import time
 from collections.abc import Callable
+from contextlib import closing
 from itertools import islice
 from pathlib import Path
 
@@ -17,28 +20,29 @@ from bwpdet.devices import Team
 from bwpdet.errors import exit_on_error
 from bwpdet.inference import NMS_THRESHOLD, SCORE_THRESHOLD, Objects
 from bwpdet.labels import Labels
-from bwpdet.metrics import precision_recall
+from bwpdet.metrics import precision_recall, summarize
 from bwpdet.runs import Run, resume_run
 from bwpdet.samples import TileDataset, cache_scenes, collate
-from bwpdet.task1 import group_by_class
+from bwpdet.synthetic import write_labels
+from bwpdet.task1 import Task1Writer, group_by_class
 from bwpdet.training import Trainer
 
 
-def _milliseconds(job: Callable[[], object]) -> float:
+def _milliseconds(job: Callable[[], object], clock: Callable[[], float] = time.process_time) -> float:
     """The median of three calls."""
     times = []
     for _ in range(3):
-        started = time.process_time()
+        started = clock()
         job()
-        times.append(1000 * (time.process_time() - started))
+        times.append(1000 * (clock() - started))
     return sorted(times)[1]
 
 
 def time_step(run: Run) -> None:
-    """Split a training step of `run` into its parts. The run's files are only read."""
+    """Split a training step of `run` into its parts."""
     trainer = Trainer(run, Team(torch.device("cpu")))
     with tempfile.TemporaryDirectory() as cache:
-        cache_scenes(run.train[:64], trainer.config.zooms, Path(cache))
+        cache_scenes(run.train[:64], trainer.config.zooms, trainer.state.rendering, Path(cache))
         tiles = TileDataset(run.train[:64], trainer.state.classes, trainer.config, Path(cache))
         batches = list(islice(tiles.batches(0), 8))
         data = _milliseconds(lambda: [collate([tiles[key] for key in keys]) for keys in batches]) / len(batches)
@@ -54,18 +58,36 @@ def time_step(run: Run) -> None:
     print(f"decoding that batch {decoding:.1f} ms")
 
 
-def time_scene(count: int) -> None:
-    """Merge and score one scene of `count` vehicles, parked 40 pixels apart and each detected twice."""
+def _parked(count: int) -> tuple[Labels, Objects]:
+    """`count` vehicles, parked 40 pixels apart and each detected twice."""
     place, side = torch.arange(count), math.isqrt(count)
     boxes = torch.tensor([0, 0, 30, 12, 0.5]).repeat(count, 1)
     boxes[:, :2] = 40 * torch.stack([place % side, place // side], dim=1)
     jitter = torch.randn(2 * count, 5) * torch.tensor([1, 1, 1, 1, 0.05])
     found = Objects(boxes.repeat(2, 1) + jitter, torch.rand(2 * count), torch.zeros(2 * count, dtype=torch.int64))
     corners = rotloss.box_convert(boxes.double(), "rotloss", "corners").numpy()
-    labels = {"scene": Labels(corners, ("vehicle",) * count, np.zeros(count, bool))}
-    merging = _milliseconds(lambda: rotloss.nms(found.boxes, found.scores, NMS_THRESHOLD, found.classes))
-    scoring = _milliseconds(lambda: precision_recall(group_by_class({"scene": found}, ["vehicle"]), labels))
-    print(f"{2 * count} detections: merging {merging:.1f} ms, evaluation {scoring:.0f} ms")
+    return Labels(corners, ("vehicle",) * count, np.zeros(count, bool)), found
+
+
+def time_scenes(images: int, count: int) -> None:
+    """Merge and score `images` scenes of `count` vehicles, and run `evaluate.py` on their files."""
+    scenes = {str(index): _parked(count) for index in range(images)}
+    labels, found = {name: pair[0] for name, pair in scenes.items()}, {name: pair[1] for name, pair in scenes.items()}
+    merging = _milliseconds(lambda: [rotloss.nms(*own[:2], NMS_THRESHOLD, own.classes) for own in found.values()])
+    detections = group_by_class(found, ["vehicle"])
+    scoring = _milliseconds(lambda: summarize(precision_recall(detections, labels)))
+    with tempfile.TemporaryDirectory() as folder:
+        with closing(Task1Writer(Path(folder, "found"), ["vehicle"], found)) as writer:
+            for name, objects in found.items():
+                writer.add(name, group_by_class({name: objects}, ["vehicle"]))
+                write_labels(Path(folder), name, labels[name])
+        script = Path(__file__).parents[1] / "evaluate.py"
+        command = [sys.executable, str(script), "--detections", f"{folder}/found", "--labels", folder]
+        whole = _milliseconds(lambda: subprocess.run(command, check=True, capture_output=True), time.perf_counter)
+    print(
+        f"{2 * count * images} detections in {images} images: merging {merging:.1f} ms, scoring {scoring:.0f} ms, "
+        f"evaluate.py from start to end {whole:.0f} ms"
+    )
 
 
 @exit_on_error()
@@ -75,9 +97,10 @@ def main() -> None:
     parser.add_argument("run", type=Path, help="a folder that train.py wrote")
     torch.set_num_threads(1)
     torch.manual_seed(0)
-    time_step(resume_run(parser.parse_args().run))
-    for count in (500, 5_000, 50_000):
-        time_scene(count)
+    with resume_run(parser.parse_args().run) as run:
+        time_step(run)
+    for images, count in ((1, 1_000), (1, 10_000), (1, 100_000), (2_000, 50)):
+        time_scenes(images, count)
 
 
 if __name__ == "__main__":

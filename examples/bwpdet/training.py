@@ -17,11 +17,12 @@ from bwpdet.checkpoint import Checkpoint
 from bwpdet.coding import Targets
 from bwpdet.devices import Team, half_precision
 from bwpdet.files import write_atomically
-from bwpdet.images import read_image
+from bwpdet.images import open_image
 from bwpdet.inference import Predictor
 from bwpdet.loss import TERMS, JointLoss
-from bwpdet.metrics import precision_recall, summarize
+from bwpdet.metrics import SCORES, precision_recall, summarize
 from bwpdet.plots import plot_history
+from bwpdet.run_folder import CACHE
 from bwpdet.runs import Run
 from bwpdet.samples import Sample, TileDataset, cache_scenes, collate
 from bwpdet.task1 import group_by_class
@@ -58,9 +59,9 @@ class Trainer:
 
     def fit(self) -> None:
         """Train the remaining epochs, with a checkpoint after each."""
-        config, history, cache = self.config, self.state.history, self.run.folder / "cache"
+        config, history, cache = self.config, self.state.history, self.run.folder / CACHE
         try:
-            self.team.lead(lambda: cache_scenes(self.run.train, config.zooms, cache))
+            self.team.lead(lambda: cache_scenes(self.run.train, config.zooms, self.state.rendering, cache))
             tiles = TileDataset(self.run.train, self.state.classes, config, cache)
             for epoch in range(len(history), config.epochs):
                 started, cpu_started = time.perf_counter(), time.process_time()
@@ -129,9 +130,16 @@ class Trainer:
         scenes = tqdm(
             self.run.val[team.rank :: team.size], "validating", leave=False, disable=True if team.rank else None
         )
-        own = {scene.name: predict(read_image(scene.image)) for scene in scenes}
+        own = {}
+        for scene in scenes:
+            try:
+                own[scene.name] = predict(open_image(scene.image, self.state.rendering))
+            except (ValueError, OSError) as error:  # it was sound when the run began
+                tqdm.write(f"left out of this validation: {error}")
         found = {name: objects for share in team.gather(own) for name, objects in share.items()}
-        labels = {scene.name: scene.labels for scene in self.run.val}
+        labels = {scene.name: scene.labels for scene in self.run.val if scene.name in found}
+        if not labels:
+            return {}
         return team.lead(lambda: summarize(precision_recall(group_by_class(found, self.state.classes), labels)))
 
     def _diverged(self, what: str) -> FloatingPointError:
@@ -148,7 +156,11 @@ class Trainer:
             scaler=self.scaler.state_dict(),
         ).save(self.run.checkpoint)
         row = self.state.history[-1]
-        shown = [f"{key} {row[key]:.4f}" for key in ("loss", *TERMS, "map50", "map75") if row.get(key) is not None]
+        shown = [
+            f"{key} {row[key]:.4f}"
+            for key in ("loss", *TERMS, *(f"m{key}" for key in SCORES))
+            if row.get(key) is not None
+        ]
         print(f"epoch {row['epoch']}/{self.config.epochs}", *shown, f"{row['seconds']:.0f} s", sep="  ", flush=True)
         self._write_metrics(plot="map50" in row and row["epoch"] < self.config.epochs)
 

@@ -9,14 +9,13 @@ Ultralytics has no flag for difficult objects, so they become ordinary ones.
 
 import argparse
 import shutil
-from itertools import compress
 from pathlib import Path
 
 import numpy as np
 import yaml
-from bwpdet.datasets import read_dataset
+from bwpdet.datasets import Dataset
 from bwpdet.errors import exit_on_error
-from bwpdet.images import PADDING, read_image, write_image
+from bwpdet.images import PADDING, image_shape, read_image, write_image
 from bwpdet.labels import Array
 
 
@@ -31,7 +30,8 @@ def _margins(corners: Array, size: Array) -> tuple[Array, Array]:
 
 def convert(source: Path, out: Path) -> Path:
     """Writes the new folder ``out`` and returns its data.yaml."""
-    train, val = read_dataset(source)
+    dataset = Dataset(source)
+    train, val = dataset.train(), dataset.val()
     if val is None:
         raise ValueError(f"{source} must hold a train/ and a val/ folder")
     names = sorted({name for scene in train.scenes + val.scenes for name in scene.labels.names})
@@ -42,19 +42,20 @@ def convert(source: Path, out: Path) -> Path:
         images.mkdir(parents=True)
         labels.mkdir(parents=True)
         for scene in split.scenes:
-            image, usable = read_image(scene.image), ~scene.labels.zero_area
-            corners, size = scene.labels.corners[usable], np.array(image.shape[1::-1], float)
+            usable = scene.labels[~scene.labels.zero_area]
+            corners, size = usable.corners, np.array(image_shape(scene.image)[::-1], float)
             before, after = _margins(corners, size)
             fractions = ((corners + before) / (before + size + after)).reshape(-1, 8)
             lines = [
                 f"{names.index(name)} {' '.join(f'{value:.6f}' for value in row)}\n"
-                for name, row in zip(compress(scene.labels.names, usable), fractions, strict=True)
+                for name, row in zip(usable.names, fractions, strict=True)
             ]
             with (labels / f"{scene.image.stem}.txt").open("x") as file:  # two images must not share a name
                 file.writelines(lines)
             if before.any() or after.any():
                 widths = np.array([(before[1], after[1]), (before[0], after[0]), (0, 0)], int)
-                write_image(images / f"{scene.image.stem}.png", np.pad(image, widths, constant_values=PADDING[0]))
+                padded = np.pad(read_image(scene.image), widths, constant_values=PADDING[0])
+                write_image(images / f"{scene.image.stem}.png", padded)
             else:
                 shutil.copyfile(scene.image, images / scene.image.name)
     description = out / "data.yaml"

@@ -1,31 +1,21 @@
-import cv2
+import shutil
+
 import numpy as np
 import pytest
-from bwpdet.datasets import hold_out, read_dataset, read_ground_truth, read_split
-from bwpdet.images import read_image, write_image, zoom_image
+from bwpdet.config import Config
+from bwpdet.datasets import Dataset, read_split
+from bwpdet.files import find_files
+from bwpdet.holdout import choose_scenes, hold_out
+from bwpdet.names import name_images
 
 DOTA = "2 2 10 2 10 6 2 6 ship 0\n"
 YOLO = "1 0.1 0.2 0.5 0.2 0.5 0.6 0.1 0.6\n"
 UCAS = "2 2 10 2 10 6 2 6 0 2 2 8 4\n"
+SIDES = "<{0}cx>6</{0}cx><{0}cy>4</{0}cy><{0}w>8</{0}w><{0}h>4</{0}h>"
+HRSC = f"<HRSC_Image><HRSC_Object>{SIDES.format('mbox_')}<mbox_ang>0</mbox_ang></HRSC_Object></HRSC_Image>"
+ROBNDBOX = f"<robndbox>{SIDES.format('')}<angle>0</angle></robndbox>"
+ROLABELIMG = f"<annotation><object><name>boat</name>{ROBNDBOX}</object></annotation>"
 CORNERS = [[[2, 2], [10, 2], [10, 6], [2, 6]]]
-
-
-@pytest.fixture
-def tree(tmp_path):
-    """Builds a dataset from {path: text}; None stands for a 20 x 10 image."""
-
-    def build(files):
-        root = tmp_path / "数据 set"
-        for name, text in files.items():
-            path = root / name
-            path.parent.mkdir(parents=True, exist_ok=True)
-            if text is None:
-                write_image(path, np.zeros((10, 20, 3), np.uint8))
-            else:
-                path.write_text(text, encoding="utf-8")
-        return root
-
-    return build
 
 
 def contents(split):
@@ -35,21 +25,63 @@ def contents(split):
     return {scene.name: scene.labels.names for scene in split.scenes}
 
 
-def test_dota_as_downloaded(tree):
-    root = tree(
-        {
-            "train/images/part1/P1.PNG": None,
-            "train/images/._P1.PNG": "resource fork",
-            "train/labelTxt-v1.0/labelTxt/P1.TXT": DOTA,
-            "train/labelTxt-v1.0/Train_Task2_gt/P1.txt": DOTA * 2,
-            "val/images/P2.jpg": None,
-            "val/labelTxt/P2.txt": "",
-        }
-    )
-    train, val = read_dataset(root)
-    assert (contents(train), contents(val)) == ({"P1": ("ship",)}, {"P2": ()})
-    for folder in ("train", "train/labelTxt-v1.0", "train/labelTxt-v1.0/labelTxt"):
-        assert read_ground_truth(root / folder)["P1"].names == ("ship",)
+def truth(path, version=None, split=None):
+    return contents(Dataset(path, version, with_images=False).held_out(split))
+
+
+def chosen(data, **options):
+    return [sorted(scene.name for scene in scenes) for scenes in choose_scenes(Config(**options), data)[:2]]
+
+
+def yolo_files(pattern="{kind}/{split}", prefix=""):
+    files = {}
+    for split, names in (("train", "ab"), ("val", "c")):
+        images, labels = (prefix + pattern.format(split=split, kind=kind) for kind in ("images", "labels"))
+        for name in names:
+            files |= {f"{images}/{name}.png": None, f"{labels}/{name}.txt": YOLO}
+    return files
+
+
+@pytest.fixture
+def dota(tree):
+    files = {"train/images/._P1.PNG": "resource fork"}
+    for split, names in (("train", ["images/P1", "part2/P2"]), ("val", ["images/P3", "part2/P4"])):
+        for name in names:
+            stem = name[-2:]
+            files |= {
+                f"{split}/images/{name}.PNG": None,
+                f"{split}/meta/{stem}.txt": "gsd:null",
+                f"{split}/labelTxt-v1.0/labelTxt/{stem}.TXT": DOTA,
+                f"{split}/labelTxt-v1.0/{split}set_reclabelTxt/{stem}.txt": DOTA * 2,
+                f"{split}/labelTxt-v1.0/{split.title()}_Task2_gt/{stem}.txt": DOTA * 2,
+            }
+            for version, kind in (("1.5", "container-crane"), ("2.0", "helipad")):
+                folder = f"{split}/labelTxt-v{version}/DOTA-v{version}_{split}"
+                files |= {f"{folder}/{stem}.txt": DOTA.replace("ship 0", f"{kind} 1"), f"{folder}_hbb/{stem}.txt": ""}
+    return tree(files)
+
+
+@pytest.mark.parametrize(
+    ("version", "kind"), [(None, "ship"), ("1.0", "ship"), ("1.5", "container-crane"), ("2.0", "helipad")]
+)
+def test_dota_as_downloaded(dota, version, kind):
+    dataset, val = Dataset(dota, version), {"P3": (kind,), "P4": (kind,)}
+    assert (contents(dataset.train()), contents(dataset.val())) == ({"P1": (kind,), "P2": (kind,)}, val)
+    assert f"DOTA {version or '1.0'};" in dataset.val().describe()
+    assert list(name_images(find_files(dota / "val/images"))) == list(val)
+    assert truth(dota, version) == truth(dota / "val", version) == val
+    outer = dota / "val" / f"labelTxt-v{version or '1.0'}"
+    inner = outer / ("labelTxt" if kind == "ship" else f"DOTA-v{version}_val")
+    assert truth(outer) == truth(inner) == val
+    assert not any(scene.labels.difficult.any() for scene in Dataset(inner, with_images=False).held_out().scenes)
+
+
+def test_both_splits_are_of_one_dota_version(dota):
+    shutil.rmtree(dota / "train/labelTxt-v1.0")
+    _, val, version = choose_scenes(Config(), dota)
+    assert (version, val[0].labels.names) == ("1.5", ("container-crane",))
+    with pytest.raises(ValueError, match=r"no labels of DOTA 1\.0, only of 1\.5 and 2\.0"):
+        Dataset(dota, "1.0").train()
 
 
 def test_what_is_left_out_is_reported(tree):
@@ -62,47 +94,144 @@ def test_what_is_left_out_is_reported(tree):
 
 def test_ucas_aod(tree):
     files = {"CAR/P1.png": None, "CAR/P1.txt": UCAS, "飞机/P1.png": None, "飞机/P1.txt": UCAS, "Neg/P1.png": None}
-    train, val = read_dataset(tree(files))
-    assert contents(train) == {"CAR/P1": ("CAR",), "飞机/P1": ("飞机",), "Neg/P1": ()}
-    assert val is None
+    dataset = Dataset(root := tree(files))
+    assert contents(dataset.train()) == truth(root) == {"CAR/P1": ("CAR",), "飞机/P1": ("飞机",), "Neg/P1": ()}
+    assert name_images(find_files(root)).keys() == truth(root).keys()
+    assert dataset.val() is None
 
 
 def test_nwpu(tree):
     files = {"positive image set/1.jpg": None, "negative image set/1.jpg": None, "ground truth/1.txt": "(2,2),(10,6),9"}
     root = tree(files)
-    assert contents(read_dataset(root)[0]) == {"1": ("bridge",), "negative image set/1": ()}
-    assert read_ground_truth(root)["1"].names == ("bridge",)
+    assert contents(Dataset(root).train()) == truth(root) == {"1": ("bridge",), "negative image set/1": ()}
 
 
 @pytest.mark.parametrize(
     ("description", "pattern", "folder"),
     [
-        ("train: ../train/images\nval: ../val/images\nnames: [a, no]", "{split}/{kind}", "val"),
-        (
-            "path: elsewhere\ntrain: images/train\nval: [images/val]\nnames: {0: a, 1: no}",
-            "{kind}/{split}",
-            "images/val",
-        ),
-        ("train: train.txt\nval: images/val\nnames: [a, no]", "{kind}/{split}", "images/val"),
+        ("train: ../train/images\nval: ../val/images\ntest: gone\nnames: [a, no]", "{split}/{kind}", "val"),
+        ("path: gone\ntrain: images/train\nval: [images/val]\nnames: {0: a, 1: no}", "{kind}/{split}", "images/val"),
+        ("train: train.txt\nval: images/val\ntest:\nnames: [a, no]", "{kind}/{split}", "images/val"),
+        ("path: .\ntrain: cvat.txt\nvalidation: images\\val\nnames: [a, no]", "{kind}/{split}", "images/val"),
+        ("train: train\nval: val\ntest: null\nnc: 2\nnames: [a, no]", "{split}/{kind}", "val/images"),
+        ("names: [a, no]", "{kind}/{split}", "images/val"),
     ],
-    ids=["roboflow", "ultralytics", "list"],
+    ids=["roboflow", "moved", "list", "cvat", "a split's own folder", "names alone"],
 )
 def test_yolo(tree, description, pattern, folder):
     files = {"data.yaml": description, "train.txt": "./images/train/a.b.jpg\n./images/train/empty.jpg\n"}
+    files |= {"cvat.txt": files["train.txt"].replace("./", "data/"), "a model.yaml": "nc: 80"}
     for split in ("train", "val"):
         images, labels = (pattern.format(split=split, kind=kind) for kind in ("images", "labels"))
         files |= {f"{images}/a.b.jpg": None, f"{labels}/a.b.txt": YOLO, f"{images}/empty.jpg": None}
+    root, expected = tree(files), {"a.b": ("no",), "empty": ()}
+    for dataset in (Dataset(root), Dataset(root / "data.yaml")):
+        for name, split in (("train", dataset.train()), ("val", dataset.val())):
+            assert contents(split) == expected
+            assert name in split.scenes[0].image.relative_to(root).parts
+    assert truth(root) == truth(root / folder) == expected
+
+
+@pytest.mark.parametrize("path", ["../datasets/boats", "{root}/datasets/boats", "datasets/boats", "boats"])
+def test_path_comes_before_the_yamls_own_folder(tree, monkeypatch, path):
+    root = tree(
+        yolo_files(prefix="datasets/boats/") | {f"cfg/images/{split}/x.png": None for split in ("train", "val")}
+    )
+    (root / "cfg/boats.yml").write_text(
+        f"path: {path.format(root=root)}\ntrain: images/train\nval: images/val\nnc: 2", encoding="utf-8"
+    )
+    monkeypatch.chdir(root)
+    assert contents(Dataset(root / "cfg/boats.yml").val()) == {"c": ("class_1",)}
+
+
+def test_label_studio(tree):
+    files = {"images/a.png": None, "labels/a.txt": YOLO, "classes.txt": "car\r\nfishing boat\r\n", "notes.json": "{}"}
+    assert contents(Dataset(tree(files)).train()) == {"a": ("fishing boat",)}
+
+
+def test_repeated_objects_are_counted_and_dropped(tree):
+    split = read_split(tree({"images/a.png": None, "labels/a.txt": YOLO * 3, "data.yaml": "names: [a, b]"}))
+    assert contents(split) == {"a": ("b",)}
+    assert "2 repeated objects, left out: a.png" in split.describe()
+
+
+def test_sizes_come_from_headers(tree):
+    root = tree(yolo_files() | {"data.yaml": "names: [a, b]"})
+    image = root / "images/val/c.png"
+    image.write_bytes(image.read_bytes()[:50])
+    assert truth(root) == {"c": ("b",)}
+
+
+@pytest.mark.parametrize(
+    ("description", "message"),
+    [
+        ("train: D:/boats/images/train\nval: D:/boats/images/val", "declares train: D:/boats/images/train"),
+        ("train: images/train\nval: images/valid", "declares val: images/valid"),
+        ("train: [images/train, images/more]\nval: images/val", "more is not there"),
+        ("train: images/train\nval: gone.txt", r"none of the 1 images that .*gone\.txt lists"),
+        ("val: images/val\ntest: images/train", "only val and test images, which are never trained on"),
+        ("train: images/train\nnc: 3", "names: has 2 classes, and nc: says 3"),
+        ("train: images/train\nnc: 99999999999", "nc: must be a whole number"),
+        ("train: {a: b}", "train: must hold plain"),
+    ],
+)
+def test_a_wrong_description_stops_the_run(tree, description, message):
+    root = tree(yolo_files() | {"data.yaml": f"{description}\nnames: [a, b]", "gone.txt": "./images/val/z.png"})
+    with pytest.raises(ValueError, match=message):
+        chosen(root)
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        yolo_files() | {"data.yaml": "train: images\nval: images/val\nnc: 2"},
+        yolo_files() | {"classes.txt": "a\nb"},
+        yolo_files("{split}/{kind}") | {"classes.txt": "a\nb"},
+        {name.replace("labels", "labelTxt"): text and DOTA for name, text in yolo_files().items()},
+        {name.replace(".txt", ".xml"): text and ROLABELIMG for name, text in yolo_files("scenes/{split}").items()},
+    ],
+    ids=["val within train", "images/val", "val/images", "dota", "xml"],
+)
+def test_validation_images_are_never_trained_on(tree, files):
+    assert chosen(tree(files)) == [["a", "b"], ["c"]]
+
+
+def test_nor_are_their_copies(tree, tmp_path):
+    files = {name.replace("labels", "labelTxt"): text and DOTA for name, text in yolo_files("{split}/{kind}").items()}
     root = tree(files)
-    for split in read_dataset(root):
-        assert contents(split) == {"a.b": ("no",), "empty": ()}
-    assert read_ground_truth(root / folder)["a.b"].names == ("no",)
+    shutil.copytree(root / "val", root / "train", dirs_exist_ok=True)
+    assert chosen(root) == chosen(root / "train", val_data=str(root / "val")) == [["a", "b"], ["c"]]
 
 
-def test_yolo_export_with_one_split(tree, capsys):
-    description = "train: train/images\ntest: test/images\nnames: [a, b]"
-    train, val = read_dataset(tree({"data.yaml": description, "test/images/a.jpg": None, "test/labels/a.txt": YOLO}))
-    assert (contents(train), val) == ({"a": ("b",)}, None)
-    assert "no training split" in capsys.readouterr().out
+def test_one_folder_for_both_splits_is_divided(tree):
+    train, val = chosen(tree(yolo_files() | {"data.yaml": "train: images/train\nval: images/train\nnc: 2"}))
+    assert (len(val), sorted(train + val)) == (1, ["a", "b"])
+
+
+def test_hrsc2016(tree):
+    files = {"ImageSets/train.txt": "1\n2\n", "ImageSets/val.txt": "3", "ImageSets/test.txt": "4"}
+    for folder, names in (("FullDataSet", "12345"), ("Train", "123"), ("Test", "4")):
+        files[f"{folder}/sysdata.xml"] = "<HRSC_DataSet/>"
+        for name in names:
+            files |= {f"{folder}/AllImages/{name}.bmp": None, f"{folder}/Annotations/{name}.xml": HRSC}
+    root = tree(files)
+    assert chosen(root) == [["1", "2"], ["3"]]
+    assert truth(root, split="test") == truth(root / "Test") == truth(root / "Test/Annotations") == {"4": ("ship",)}
+    shutil.rmtree(root / "FullDataSet")
+    assert chosen(root) == [["1", "2"], ["3"]]
+    shutil.rmtree(root / "ImageSets")
+    assert list(contents(Dataset(root).train())) == ["1", "2", "3"]
+
+
+@pytest.mark.parametrize(("images", "labels"), [("JPEGImages", "Annotations"), (".", "."), ("images", "labels")])
+def test_rolabelimg(tree, images, labels):
+    root = tree({f"{images}/a.png": None, f"{images}/a.png.aux.xml": "<PAMDataset/>", f"{labels}/a.xml": ROLABELIMG})
+    assert contents(Dataset(root).train()) == truth(root) == {"a": ("boat",)}
+
+
+def test_metadata_beside_an_image_is_not_taken_for_labels(tree):
+    files = {"images/a.tif": None, "images/a.xml": "<isd/>", "labels/a.txt": YOLO, "classes.txt": "a\nb"}
+    assert contents(Dataset(tree(files)).train()) == {"a": ("b",)}
 
 
 @pytest.mark.parametrize(
@@ -110,12 +239,14 @@ def test_yolo_export_with_one_split(tree, capsys):
     [
         ({"a.png": None}, "holds no labelled images"),
         ({"images/a.png": None, "labels/a.txt": YOLO}, "data.yaml"),
+        ({"images/a.png": None, "data.yaml": "names: [a]"}, "no label files"),
         ({"images/a.png": None, "images/a.jpg": None, "labelTxt/a.txt": DOTA}, "would both be called 'a'"),
+        ({"images/a.png": None, "annotations.xml": "<annotations><image/></annotations>"}, "CVAT's XML"),
     ],
 )
 def test_unusable_layouts(tree, files, message):
     with pytest.raises(ValueError, match=message):
-        read_dataset(tree(files))
+        Dataset(tree(files)).train()
 
 
 def test_hold_out_is_a_seeded_partition():
@@ -123,26 +254,3 @@ def test_hold_out_is_a_seeded_partition():
     assert len(val) == 10
     assert sorted(train + val) == list(range(50))
     assert val == hold_out(range(50), 0.2, 0)[1] != hold_out(range(50), 0.2, 1)[1]
-
-
-def test_grey_alpha_and_16_bit_images(tmp_path):
-    grey = np.arange(200, dtype=np.uint8).reshape(10, 20)
-    for pixels in (grey, np.dstack([grey] * 3 + [np.full_like(grey, 255)]), grey.astype(np.uint16) * 257):
-        cv2.imwrite(str(tmp_path / "a.png"), pixels)
-        np.testing.assert_array_equal(read_image(tmp_path / "a.png"), np.dstack([grey] * 3))
-
-
-def test_images_are_rgb(tmp_path):
-    cv2.imwrite(str(tmp_path / "a.png"), np.array([[[1, 2, 3]]], np.uint8))
-    assert read_image(tmp_path / "a.png").tolist() == [[[3, 2, 1]]]
-
-
-@pytest.mark.parametrize("data", [b"", b"not an image"])
-def test_damaged_image_is_named(tmp_path, data):
-    (tmp_path / "a.png").write_bytes(data)
-    with pytest.raises(ValueError, match=r"a\.png is"):
-        read_image(tmp_path / "a.png")
-
-
-def test_a_single_pixel_can_be_shrunk():
-    assert zoom_image(np.zeros((1, 1, 3), np.uint8), 0.3).shape == (1, 1, 3)

@@ -6,7 +6,8 @@ import pytest
 import shapely
 from bwpdet.labels import Labels
 from bwpdet.metrics import precision_recall, summarize
-from bwpdet.task1 import Detections, read_task1, write_task1
+from bwpdet.polygons import overlapping_pairs
+from bwpdet.task1 import Detections, Task1Writer, read_task1
 
 
 def square(x, side=10):
@@ -50,6 +51,25 @@ def test_agrees_with_the_plain_protocol(seed, area):
     scores = summarize(precision_recall({"car": detect(*rows)}, labels), area=area)
     for key, threshold in (("map50", 0.5), ("map75", 0.75)):
         assert 0 < scores[key] == pytest.approx(plain_ap(detect(*rows), labels, threshold, area), abs=1e-12)
+    ten = [plain_ap(detect(*rows), labels, threshold, area) for threshold in np.linspace(0.5, 0.95, 10)]
+    assert scores["map50_95"] == pytest.approx(np.mean(ten), abs=1e-12)
+
+
+@pytest.mark.parametrize("offset", [0, 40_000])
+@pytest.mark.parametrize("grid", [None, 1])
+def test_iou_of_any_quadrilaterals_is_shapelys(grid, offset):
+    """Random corners are as often concave or crossed as convex. On a grid they share edges and corners too."""
+    corners = np.random.default_rng(0).uniform(0, 5, (2, 3000, 4, 2))
+    corners = (corners.round() if grid else corners) + offset
+    polygons = shapely.polygons(corners)
+    sides = shapely.linestrings(np.stack([corners, np.roll(corners, 1, axis=2)], axis=3))
+    crossed = shapely.crosses(sides[..., :2], sides[..., 2:]).any(axis=2)
+    polygons = np.where(crossed, shapely.convex_hull(polygons), shapely.make_valid(polygons))
+    shared = shapely.area(shapely.intersection(*polygons))
+    expected = shared / np.maximum(shapely.area(polygons).sum(axis=0) - shared, 1e-9)
+    i, j, iou = overlapping_pairs(corners[0], np.arange(3000), corners[1], np.arange(3000), 0)
+    assert (i == j).all()
+    np.testing.assert_allclose(np.bincount(i, iou, 3000), expected, atol=1e-8)
 
 
 @pytest.mark.parametrize(
@@ -71,7 +91,7 @@ def test_edge_cases(truth, found, expected):
 
 def test_names_stay_text_in_task1_files(tmp_path):
     names = ["../up", "tennis court", "船", "50%2F", "a.b"]
-    write_task1(tmp_path, dict.fromkeys(names, detect(("my 图 1", 0.5, square(0)))))
+    Task1Writer(tmp_path, names, ["my 图 1"]).add("my 图 1", dict.fromkeys(names, detect(("my 图 1", 0.5, square(0)))))
     read = read_task1(tmp_path)
     assert sorted(read) == sorted(names)
     assert read["船"].images == ["my 图 1"]
@@ -89,24 +109,82 @@ def command(tmp_path):
     return ["--detections", f"{tmp_path}/found", "--labels", f"{tmp_path}/truth", "--json", f"{tmp_path}/ap.json"]
 
 
-def test_script_writes_json_and_plot(tmp_path, command):
+def test_script_writes_json_and_plot(tmp_path, command, capsys):
     evaluate.main([*command, "--plot", f"{tmp_path}/pr.png"])
-    nothing = {"ap50": None, "ap75": None}
-    classes = {"car": {"ap50": 1, "ap75": 0}, "$missed^$": {"ap50": 0, "ap75": 0}, "hard": nothing, "ghost": nothing}
-    assert json.loads((tmp_path / "ap.json").read_text()) == {"classes": classes, "map50": 0.5, "map75": 0}
+    nothing, zero = (dict.fromkeys(("ap50", "ap75", "ap50_95"), value) for value in (None, 0))
+    classes = {"car": {"ap50": 1, "ap75": 0, "ap50_95": 0.4}, "$missed^$": zero, "hard": nothing, "ghost": nothing}
+    expected = {"classes": classes, "map50": 0.5, "map75": 0, "map50_95": 0.2}
+    assert json.loads((tmp_path / "ap.json").read_text()) == expected
+    report = capsys.readouterr().out
+    assert "1 detections are of classes without labels, and are not scored: ghost" in report
+    assert "2 labelled classes have no Task 1 file, and score 0: $missed^$, hard" in report
     assert (tmp_path / "pr.png").read_bytes().startswith(b"\x89PNG")
 
 
-def test_unknown_image_is_an_error_unless_an_image_set_leaves_it_out(tmp_path, command):
+def test_unknown_image_is_an_error_unless_an_image_set_leaves_it_out(tmp_path, command, capsys):
     (tmp_path / "found/Task1_ghost.txt").write_text("b 0.9 0 0 10 0 10 10 0 10\n")
     with pytest.raises(SystemExit, match="without labels, such as 'b'"):
         evaluate.main(command)
     (tmp_path / "set.txt").write_text("a\n")
     evaluate.main([*command, "--image-set", f"{tmp_path}/set.txt"])
     assert json.loads((tmp_path / "ap.json").read_text())["map50"] == 0.5
+    assert "1 detections are in 1 images outside the image set, left out: b" in capsys.readouterr().out
 
 
 def test_malformed_detection_is_named(tmp_path, command):
     (tmp_path / "found/Task1_car.txt").write_text("\na 0.9 0 0 10 10\n")
     with pytest.raises(SystemExit, match=r"Task1_car\.txt, line 2"):
         evaluate.main(command)
+
+
+BOX, OTHER = "0 0 10 0 10 10 0 10", "20 0 30 0 30 10 20 10"
+
+
+def map50(root, *options):
+    evaluate.main(["--detections", f"{root}/found", "--labels", str(root), "--json", f"{root}/ap.json", *options])
+    return json.loads((root / "ap.json").read_text())["map50"]
+
+
+@pytest.mark.parametrize(
+    ("folder", "options", "expected"),
+    [
+        ("labelTxt", [], 1),
+        ("labelTxt-v1.0", [], 1),
+        ("labelTxt-v1.5", [], 6 / 11),
+        ("labelTxt-v2.0/DOTA-v2.0_val", [], 6 / 11),
+        ("labelTxt", ["--dota-version", "1.5"], 6 / 11),
+    ],
+)
+def test_each_dota_version_has_its_own_protocol(tree, folder, options, expected):
+    root = tree({f"{folder}/P1.txt": f"{BOX} ship 0\n{OTHER} ship 1", "found/Task1_ship.txt": f"P1 0.9 {BOX}"})
+    assert map50(root, *options) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("image", ["a", "part1/a", "a.png"])
+@pytest.mark.parametrize("kind", ["fishing boat", "fishing-boat", "Fishing_Boat"])
+def test_other_spellings_of_a_name_score_the_same(tree, kind, image):
+    files = {"labelTxt/a.txt": f"{BOX} fishing boat 0", "labelTxt/b.txt": f"{BOX} fishing boat 0", "set": "a\n"}
+    root = tree(files | {f"found/Task1_{kind}.txt": f"{image} 0.9 {BOX}"})
+    assert (map50(root), map50(root, "--image-set", f"{root}/set")) == pytest.approx((6 / 11, 1))
+
+
+@pytest.mark.parametrize(
+    ("files", "message"),
+    [
+        ({"found/Task1_ship.txt": f"a__0.5__20___10 0.9 {BOX}"}, "unmerged tiles"),
+        ({"found/Task1_ship.txt": f"z 0.9 {BOX}"}, "such as 'z'. The labelled images are a"),
+        ({"found/Task1_0.txt": f"a 0.9 {BOX}"}, r"no detected class \(0\) is a labelled one \(ship\)"),
+        ({"found/Task1_ship.txt": "", "found/unfinished.txt": "a"}, "1 labelled images were not predicted: a"),
+    ],
+)
+@pytest.mark.parametrize("image_set", [False, True])
+def test_no_score_is_given_for_what_does_not_line_up(tree, files, message, image_set):
+    root = tree(files | {"labelTxt/a.txt": f"{BOX} ship 0", "set": "a"})
+    with pytest.raises(SystemExit, match=message):
+        map50(root, *["--image-set", f"{root}/set"] * image_set)
+
+
+def test_classes_in_any_script_are_plotted_without_a_missing_glyph(tree, recwarn):
+    root = tree({"labelTxt/a.txt": f"{BOX} 渔船 0\n{OTHER} 货船 0\n{BOX} जहाज 0", "found/Task1_渔船.txt": f"a 1 {BOX}"})
+    assert map50(root, "--plot", f"{root}/pr.png") == pytest.approx(1 / 3)
+    assert not [warning for warning in recwarn if "Glyph" in str(warning.message)]

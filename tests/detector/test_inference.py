@@ -2,7 +2,9 @@ import cv2
 import numpy as np
 import pytest
 import torch
+from bwpdet import zooming
 from bwpdet.config import Config
+from bwpdet.images import open_image, read_image
 from bwpdet.inference import Predictor
 from bwpdet.tiling import tile_grid
 
@@ -66,3 +68,28 @@ def test_horizontal_neighbours_may_overlap_more(angle, kept):
     codes[..., 2:] = np.log(3.5)  # squares of 7 cells, 3 apart: IoU 0.4
     predict = Predictor(lambda _: (logits, codes), Config(size=64, scales=[1.0], angle=angle), torch.device("cpu"))
     assert len(predict(np.zeros((64, 64, 3), np.uint8)).boxes) == kept
+
+
+def test_a_scene_read_by_windows_gives_the_same_objects(raster, monkeypatch):
+    image = np.zeros((700, 2300, 1), np.uint16)
+    for x, y in np.ndindex(22, 7):
+        image[100 * y + x : 100 * y + x + 48, 100 * x + y : 100 * x + y + 48] = 2000
+    predict = Predictor(blob_finder, Config(size=128, tile=208, scales=[0.5, 1.0]), torch.device("cpu"))
+    path = raster(image, tiled=True)
+    whole = predict(read_image(path))
+    monkeypatch.setattr(zooming, "_WHOLE_PIXELS", 0)
+    assert len(whole.boxes) == 22 * 7
+    torch.testing.assert_close(predict(open_image(path)), whole)
+
+
+def test_flat_tiles_are_run_once_and_still_report():
+    seen = []
+
+    def network(images):
+        seen.extend(images[:, 0, 0, 0].tolist())
+        return blob_finder(images)
+
+    image = np.zeros((2048, 4096, 3), np.uint8)
+    image[:256, 512:] = 255
+    found = Predictor(network, Config(size=256, scales=[1.0], overlap=0), torch.device("cpu"))(image)
+    assert (seen, len(found.boxes)) == ([0, 255], 14)

@@ -1,6 +1,10 @@
+import os
+
 import numpy as np
 import pytest
 from bwpdet.labels import read_dota, read_nwpu, read_ucas_aod, read_yolo_obb
+from bwpdet.text import LABEL_LIMIT
+from bwpdet.xml_labels import read_xml
 
 FIRST, SECOND = [10, 20, 50, 20, 50, 40, 10, 40], [60, 10, 90, 10, 90, 30, 60, 30]
 FORMATS = {
@@ -63,6 +67,11 @@ def test_dota_headers_difficulty_and_names(write):
     assert labels.difficult.tolist() == [False, True, True]
 
 
+def test_a_dota_class_name_may_hold_a_number(write):
+    labels = read_dota(write("0 0 4 0 4 2 0 2 Pier 7 0\n0 0 4 0 4 2 0 2 Boeing 737 MAX 1"))
+    assert (labels.names, labels.difficult.tolist()) == (("Pier 7", "Boeing 737 MAX"), [False, True])
+
+
 def test_zero_area_boxes_are_kept_and_marked(write):
     rows = ["1 7 1 7 1 9 1 9", "3 3 3 3 3 3 3 3", "0 0 .1 .3 .2 .6 .3 .9", "0 0 4 2 4 0 0 2", "0 0 .01 0 .01 .01 0 .01"]
     assert read_dota(write("".join(f"{row} car\n" for row in rows))).zero_area.tolist() == [1, 1, 1, 0, 0]
@@ -104,3 +113,56 @@ def test_other_encodings_are_refused(tmp_path):
     (tmp_path / "a.txt").write_bytes("\n0 0 4 0 4 2 0 2 véhicule".encode("latin-1"))
     with pytest.raises(ValueError, match=r"a\.txt, line 2: not UTF-8"):
         read_dota(tmp_path / "a.txt")
+
+
+@pytest.mark.parametrize("read", [*(read for read, _ in FORMATS.values()), read_xml])
+def test_large_input_gets_a_short_refusal(write, read):
+    path = write("x" * 1_000_000 + " 1 2 3 4 5 6 7 ship 0")
+    with pytest.raises(ValueError, match=r"метки\.txt") as refusal:
+        read(path)
+    assert len(str(refusal.value)) < len(str(path)) + 300
+    os.truncate(path, 4 * LABEL_LIMIT)
+    with pytest.raises(ValueError, match=r"has 64\.0 MiB, and the limit for such a file is 16 MiB"):
+        read(path)
+
+
+def tags(prefix="", **values):
+    return "".join(f"<{prefix}{tag}>{value}</{prefix}{tag}>" for tag, value in values.items())
+
+
+TURNED = {"cx": 48, "cy": " 32.0 ", "w": 40, "h": "1.2e1"}
+XML = {
+    "ship": tags(HRSC_Image=tags(HRSC_Objects=tags(HRSC_Object=tags("mbox_", **TURNED, ang=0.5) + tags(difficult=1)))),
+    "船 1": tags(annotation=tags(object=tags(name="船 1", difficult=1, robndbox=tags(**TURNED, angle=0.5)))),
+}
+
+
+@pytest.mark.parametrize("start", ["", '\ufeff<?xml version="1.0" encoding="utf-8"?>\r\n'])
+@pytest.mark.parametrize("name", XML)
+def test_xml(write, name, start):
+    labels = read_xml(write(start + XML[name]))
+    np.testing.assert_allclose(labels.corners, [[[33.32, 17.15], [68.43, 36.32], [62.68, 46.85], [27.57, 27.68]]], 1e-3)
+    assert (labels.names, labels.difficult.tolist()) == ((name,), [True])
+
+
+def test_rolabelimg_upright_box_and_background(write):
+    box = tags(type="bndbox", name="car", bndbox=tags(xmin=10, ymin=20, xmax=50, ymax=40))
+    assert read_xml(write(tags(annotation=tags(object=box)))).corners.flatten().tolist() == FIRST
+    assert read_xml(write("<annotation/>")).corners.shape == (0, 4, 2)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (tags(annotation=tags(object=tags(name="a", bndbox=tags(xmin=1)))), "Pascal VOC's XML"),
+        (tags(annotation=tags(objects=tags(object=tags(points="")))), "FAIR1M's XML"),
+        (tags(annotation=tags(object=tags(robndbox=tags(x_left_top=1)))), "DIOR-R's XML"),
+        (tags(kml=""), "XML with the root <kml>"),
+        (XML["ship"].replace("0.5", "28.6"), "object 1: the angle must be in radians"),
+        (XML["ship"].replace(">40<", "><"), "object 1: <mbox_w> is missing"),
+        (XML["ship"][:-9], "not well-formed"),
+    ],
+)
+def test_other_xml_is_refused_by_name(write, text, message):
+    with pytest.raises(ValueError, match=message):
+        read_xml(write(text))

@@ -6,7 +6,7 @@ import torch
 from bwpdet.coding import decode_peaks, join_targets, make_targets
 from bwpdet.config import BOX_LOSSES, Config
 from bwpdet.loss import JointLoss, focal_loss
-from bwpdet.model import Detector
+from bwpdet.model import Detector, WeightedMultiScaleConv
 from torch.utils.flop_counter import FlopCounterMode
 
 import rotloss
@@ -38,6 +38,41 @@ def test_size_agrees_with_table_4(backbone, neck, parameters, gmac):
     assert (logits.shape, codes.shape) == ((1, 16, 16, 2), (1, 16, 16, 6))
     assert sum(p.numel() for p in model.parameters()) / 1e6 == pytest.approx(parameters, rel=0.15)
     assert counter.get_total_flops() / 2e9 * (608 / 64) ** 2 == pytest.approx(gmac, rel=0.15)
+
+
+def test_wmconv_adds_exactly_its_layers():
+    plain, weighted = (
+        Detector(Config(backbone="resnet18", neck=neck, angle="vector"), 2) for neck in ("idb", "idb-wmconv")
+    )
+    pyramid = sum(16 * (64 // groups) * side**2 for side, groups in ((3, 1), (5, 4), (7, 8), (9, 16)))
+    reduce, attention, outputs, norms = 128 * 64, (64 + 1) * 16 + (16 + 1) * 64, 2 * 64 * 64, 4 * 2 * 64
+    counts = [sum(parameter.numel() for parameter in model.parameters()) for model in (plain, weighted)]
+    assert counts[1] - counts[0] == reduce + pyramid + attention + outputs + norms
+
+
+def test_wmconv_is_equations_1_to_4():
+    torch.manual_seed(0)
+    module = WeightedMultiScaleConv(8, 64).double().eval().requires_grad_(False)
+    state = {name: tensor.normal_(0, 0.3) for name, tensor in module.named_parameters()}
+    state["weigh.weight"] *= 0.3  # or the softmax would choose one channel
+    features = torch.randn(2, 8, 11, 9, dtype=torch.float64)
+
+    def block(name, inputs, groups=1):
+        weight = state[f"{name}.0.weight"]
+        convolved = torch.conv2d(inputs, weight, padding="same", groups=groups) / math.sqrt(1 + 1e-5)
+        return (convolved * state[f"{name}.1.weight"][:, None, None] + state[f"{name}.1.bias"][:, None, None]).relu()
+
+    reduced = block("reduce", features)
+    scales = [block(f"scales.{index}", reduced, groups) for index, groups in enumerate((1, 4, 8, 16))]
+    pooled = torch.cat(scales, dim=1).mean(dim=(2, 3))
+    described = (pooled @ state["describe.0.weight"].T + state["describe.0.bias"]).relu()
+    weighted = []
+    for scale, weight, bias in zip(scales, state["weigh.weight"].chunk(4), state["weigh.bias"].chunk(4), strict=True):
+        exponentials = (described @ weight.T + bias).exp()
+        weighted.append(scale * (exponentials / exponentials.sum(dim=1, keepdim=True))[:, :, None, None])
+    expected = [block(f"outputs.{branch}", torch.cat(weighted, dim=1)) for branch in range(2)]
+    assert all(output.std(dim=(2, 3)).max() > 0.01 for output in expected)
+    torch.testing.assert_close(module(features), expected)
 
 
 def test_frozen_stem_stays_fixed():

@@ -1,27 +1,23 @@
 import json
-import math
 import os
 import shutil
 import subprocess
 import sys
 import time
-from dataclasses import replace
 from pathlib import Path
 
 import evaluate
-import numpy as np
 import predict
 import pytest
 import torch
 import train
 from bwpdet.checkpoint import Checkpoint
-from bwpdet.coding import make_targets
 from bwpdet.config import Config, make_config
 from bwpdet.devices import Team
-from bwpdet.loss import JointLoss
 from bwpdet.runs import start_run
 from bwpdet.synthetic import write_scenes
 from bwpdet.training import Trainer, learning_rate_factor
+from tiny_runs import notices_the_centre
 
 TINY = ["--scenes", "8", "--size", "64", "--batch-size", "4", "--epochs", "4", "--device", "cpu"]
 ENVIRONMENT = os.environ | {"OMP_NUM_THREADS": "1", "PYTHONPATH": str(Path(train.__file__).parent)}
@@ -58,13 +54,6 @@ def test_defaults_on_a_dataset_are_the_papers():
     assert [learning_rate_factor(step, 100) for step in (0, 50, 100)] == pytest.approx([0.2, 0.5, 0])
 
 
-def notices_the_centre(config):
-    """Whether the box term rises when a right box is moved."""
-    targets = make_targets(np.array([[30.0, 30, 16, 8, 0]]), np.zeros(1, int), 1, 64)
-    codes = torch.tensor([3, 3, math.log(2), 0, 1, 0]).expand(1, 16, 16, 6)
-    return JointLoss(replace(config, angle="vector"))(torch.zeros(1, 16, 16, 1), codes, targets, 1, 9)[1] > 0.1
-
-
 def test_new_runs_have_the_centre_term_and_the_papers_jiou_is_one_option_away(run):
     assert notices_the_centre(Checkpoint.load(run / "last.pt").config)
     assert notices_the_centre(make_config({"data": "DOTA", "box_loss": "jiou"}))
@@ -74,10 +63,10 @@ def test_new_runs_have_the_centre_term_and_the_papers_jiou_is_one_option_away(ru
 
 
 def test_run_folder(run):
-    assert {path.name for path in run.iterdir()} == {"last.pt", "metrics.jsonl", "curves.png", "val.txt", "scenes"}
+    assert {path.name for path in run.glob("[!.]*")} == {"last.pt", "metrics.jsonl", "curves.png", "val.txt", "scenes"}
     assert [row["epoch"] for row in history(run)] == [1, 2, 3, 4]
     stored = torch.load(run / "last.pt", weights_only=True)
-    assert (stored["format_version"], stored["classes"], stored["config"]["size"]) == (1, ["boat", "roof"], 64)
+    assert (stored["format_version"], stored["classes"], stored["config"]["size"]) == (2, ["boat", "roof"], 64)
 
 
 def test_it_learns_and_the_scripts_agree_with_validation(tmp_path):
@@ -109,8 +98,8 @@ def test_new_run_never_overwrites(run, tmp_path, monkeypatch):
         train.main([*TINY, "--out", str(run)])
     assert (run / "last.pt").read_bytes() == before
     monkeypatch.chdir(tmp_path)
-    folders = [start_run(make_config({"scenes": 1}), None).folder for _ in range(2)]
-    assert folders == [Path("runs/train-1"), Path("runs/train-2")]
+    with start_run(make_config({"scenes": 1}), None) as first, start_run(make_config({"scenes": 1}), None) as second:
+        assert [first.folder, second.folder] == [Path("runs/train-1"), Path("runs/train-2")]
 
 
 def test_resume_refuses_changed_labels(run, tmp_path):
@@ -126,36 +115,6 @@ def test_non_finite_loss_leaves_the_last_good_checkpoint(tmp_path):
     assert all(tensor.isfinite().all() for tensor in Checkpoint.load(tmp_path / "last.pt").model.values())
 
 
-def test_failed_save_leaves_the_old_checkpoint(tmp_path):
-    checkpoint = Checkpoint(Config(), ["ship"], {})
-    checkpoint.save(tmp_path / "last.pt")
-    with pytest.raises(TypeError, match="pickle"):
-        replace(checkpoint, history=[{"unsavable": (n for n in ())}]).save(tmp_path / "last.pt")
-    assert Checkpoint.load(tmp_path / "last.pt") == checkpoint
-    assert [path.name for path in tmp_path.iterdir()] == ["last.pt"]
-
-
-def test_format_1_still_opens(tmp_path):
-    """The file describes a real format 1 checkpoint. It must never be regenerated."""
-    layout = json.loads(Path(__file__).with_name("checkpoint_format_1.json").read_text())
-    weights = {name: torch.ones(shape) for name, shape in layout["model"].items()}
-    torch.save(layout | {"model": weights}, tmp_path / "old.pt")
-    checkpoint = Checkpoint.load(tmp_path / "old.pt")
-    assert vars(checkpoint.config).items() >= layout["config"].items()
-    assert not notices_the_centre(checkpoint.config)  # it resumes with the concentric JIoU that it began with
-    assert all((tensor == 1).all() for tensor in checkpoint.detector().state_dict().values())
-
-
-@pytest.mark.parametrize(
-    ("contents", "message"),
-    [({"format_version": 2}, "has format 2"), ({"weight": 1}, "not a BWP-Det"), (Path("code"), "not a BWP-Det")],
-)
-def test_other_files_are_refused(tmp_path, contents, message):
-    torch.save(contents, tmp_path / "other.pt")
-    with pytest.raises(ValueError, match=message):
-        Checkpoint.load(tmp_path / "other.pt")
-
-
 @pytest.mark.parametrize(
     ("options", "message"),
     [
@@ -163,6 +122,8 @@ def test_other_files_are_refused(tmp_path, contents, message):
         (["--lr", "nan"], "--lr must be positive"),
         (["--box-loss-options", '{"tau": 1}'], "does not suit jiou"),
         (["--data", "nowhere"], "nowhere is not a folder"),
+        (["--bands", "1", "2"], "--bands must be one or three"),
+        (["--stretch", "5", "5"], "--stretch must be a lower and a higher"),
         (["--device", "abacus"], "--device abacus"),
     ],
 )
@@ -176,20 +137,11 @@ def test_horizontal_labels_turn_the_angle_off(tmp_path):
     write_scenes(tmp_path / "data", 2, 0)
     for path in tmp_path.glob("data/*/labelTxt/*"):
         path.write_text("5 5 30 5 30 20 5 20 tank\n")
-    started = start_run(Config(data=str(tmp_path / "data"), backbone="resnet18", pretrained=False), tmp_path / "run")
-    config = Trainer(started, Team(torch.device("cpu"))).config
+    with start_run(
+        Config(data=str(tmp_path / "data"), backbone="resnet18", pretrained=False), tmp_path / "run"
+    ) as started:
+        config = Trainer(started, Team(torch.device("cpu"))).config
     assert (config.angle, config.tile) == ("none", 128)
-
-
-def test_predict_keeps_going_past_a_damaged_image(run, tmp_path):
-    images = shutil.copytree(run / "scenes/val/images", tmp_path / "images/sub folder").parent
-    (images / "broken.PNG").write_text("?")
-    command = ["--checkpoint", f"{run}/last.pt", "--images", str(images), "--out", f"{tmp_path}/out", "--score", "0"]
-    with pytest.raises(SystemExit, match=r"1 of 3 images failed:\n.*broken\.PNG"):
-        predict.main(command)
-    assert "sub folder/0001 " in (tmp_path / "out/Task1_boat.txt").read_text()
-    with pytest.raises(SystemExit, match="will not be overwritten"):
-        predict.main(command)
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="names Linux's loopback interface")

@@ -2,7 +2,7 @@ import cv2
 import numpy as np
 import pytest
 import torch
-from bwpdet.datasets import read_dataset
+from bwpdet.datasets import Dataset
 from integrations.dota_to_yolo import convert
 from ultralytics.data import YOLODataset
 
@@ -22,7 +22,8 @@ def source(tmp_path):
 
 
 def test_objects_keep_their_class_and_their_corners_outside_the_image(source, tmp_path):
-    for split in read_dataset(convert(source, tmp_path / "yolo").parent):
+    dataset = Dataset(convert(source, tmp_path / "yolo"))
+    for split in (dataset.train(), dataset.val()):
         (scene,) = split.scenes
         assert scene.labels.names == ("ship", "007")
         expected = [[10, 5, 60, 10, 58, 30, 8, 25], [70, 20, 104, 20, 104, 45, 70, 45]]

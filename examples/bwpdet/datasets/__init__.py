@@ -1,0 +1,155 @@
+"""Recognise a dataset's layout and its splits."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from pathlib import Path
+
+from bwpdet.datasets import annotations as xml
+from bwpdet.datasets import dota, plain, yolo
+from bwpdet.datasets.description import SUFFIXES, Description, find_class_list, find_description, read_description
+from bwpdet.datasets.split import MissingSplit, Scene, Split
+from bwpdet.files import absolute, find_files, subfolder, subfolders
+
+__all__ = ["SPLITS", "Dataset", "Scene", "Split", "read_split"]
+
+SPLITS = {"train": ("train", "trainval", "training"), "val": ("val", "valid", "validation"), "test": ("test",)}
+Readers = dict[str, Callable[[], Split]]
+
+
+def _split_of(path: Path, root: Path) -> str:
+    folders = {part.lower() for part in path.relative_to(root).parent.parts}
+    return next((name for name in ("val", "test") if folders & set(SPLITS[name])), "train")
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """A folder or a YAML file. Without `with_images`, labels are read even if their images are not there."""
+
+    path: Path
+    dota_version: str | None = None
+    with_images: bool = True
+
+    def train(self) -> Split:
+        """The training split, or all there is."""
+        if "train" not in self._splits:
+            raise ValueError(f"{self.path} has only {' and '.join(self._splits)} images, which are never trained on")
+        return self._splits["train"]()
+
+    def val(self) -> Split | None:
+        """The validation split, if one is declared."""
+        return self._splits["val"]() if "val" in self._splits else None
+
+    def held_out(self, name: str | None = None) -> Split:
+        """The named split. By default it is the validation split, else the one that a run holds images out of."""
+        splits = self._splits
+        if name and name not in splits and set(splits) != {"train"}:
+            raise ValueError(f"{self.path} has no {name} split, only {' and '.join(splits)}")
+        return next(splits[choice] for choice in (name, "val", "train", "test") if choice in splits)()
+
+    def whatever_is_there(self) -> list[Split]:
+        """For a run that knows its images: the training and validation splits that are found, else any others."""
+        found: list[Split] = []
+        for name, read in sorted(self._splits.items(), key=lambda item: item[0] == "test"):
+            if name != "test" or len(found) < len(self._splits) - 1 or not found:
+                with suppress(MissingSplit):
+                    found.append(read())
+        return found or [self.read_folder(self.root)]
+
+    @property
+    def root(self) -> Path:
+        """The folder that the dataset is, or that its YAML file is in."""
+        return absolute(self.path.parent if self.path.is_file() else self.path)
+
+    @cached_property
+    def _splits(self) -> Readers:
+        """A reader for each of "train", "val" and "test" that is declared. A dataset without any is all "train"."""
+        if (description := self._description()) and description.entries:
+            return {name: partial(yolo.read_declared, description, name) for name in description.entries}
+        return self._listed_splits() or self._folder_splits() or self._inner_splits()
+
+    def read_folder(self, folder: Path) -> Split:
+        """Read one folder of labelled images in any layout."""
+        if truth := subfolder(folder, "ground truth"):
+            split = plain.read_nwpu_folder(folder, truth)
+        elif labels := dota.label_folders(folder):
+            split = dota.read_folders(labels, self.dota_version, with_images=self.with_images)
+        elif self._holds_only_labels(folder):
+            split = dota.read_folders([folder], self.dota_version, with_images=False)
+        else:
+            split = self._read_yolo(folder) or plain.read_ucas_aod_folder(folder)
+        if not split.scenes and xml.has_annotations(folder):  # last, since other layouts may have XML as well
+            split = xml.read_folder(folder, with_images=self.with_images)
+        if not split.scenes:
+            raise MissingSplit(
+                f"{folder} holds no labelled images in the layout of DOTA (images/, labelTxt/), YOLO-OBB (data.yaml), "
+                "HRSC2016 or roLabelImg (an XML file for each image), NWPU VHR-10 (ground truth/, positive image set/) "
+                "or UCAS-AOD (a folder for each class)"
+            )
+        return split
+
+    def _read_yolo(self, folder: Path) -> Split | None:
+        images = subfolder(folder, "images") or (folder if "images" in (folder.name, folder.parent.name) else None)
+        if images is None or (not yolo.has_labels(images) and xml.has_annotations(folder)):
+            return None
+        above = [folder, *folder.parents[:2]]
+        if description := self._description() or find_description(above) or find_class_list(above):
+            return yolo.read_sources([images], description)
+        if xml.has_annotations(folder):
+            return None
+        raise ValueError(f"{folder} has images but neither DOTA's labelTxt/ nor YOLO's data.yaml or classes.txt")
+
+    def _holds_only_labels(self, folder: Path) -> bool:
+        if self.with_images or folder.parent.name == "images" or folder.name == "images" or xml.has_annotations(folder):
+            return False
+        return dota.is_label_folder(folder) or not subfolders(folder) or not find_files(folder)
+
+    def _description(self) -> Description | None:
+        if not self.path.is_file():
+            root = self.root
+            return None if dota.label_folders(subfolder(root, *SPLITS["train"]) or root) else find_description([root])
+        if self.path.suffix.lower() not in SUFFIXES or not (description := read_description(self.path)):
+            raise ValueError(f"{self.path} is neither a folder nor a YAML file with names: or nc:")
+        return description
+
+    def _listed_splits(self) -> Readers:
+        """HRSC2016 and VOC's layout list each split's images in ImageSets/."""
+        if not (sets := subfolder(self.root, "imagesets")):
+            return {}
+        sets = subfolder(sets, "main") or sets
+        whole = subfolder(self.root, "fulldataset")
+        readers: Readers = {}
+        for name, spellings in SPLITS.items():
+            own = subfolder(self.root, *SPLITS[name]) or subfolder(self.root, "train")
+            if lists := [path for word in spellings if (path := sets / f"{word}.txt").is_file()]:
+                readers[name] = partial(
+                    xml.read_folder, whole or own or self.root, lists[0], with_images=self.with_images
+                )
+        return readers if xml.has_annotations(self.root) else {}
+
+    def _folder_splits(self) -> Readers:
+        folders = {name: subfolder(self.root, *spellings) for name, spellings in SPLITS.items()}
+        if not (folders["train"] or folders["val"]):
+            return {}
+        if not folders["train"] and subfolder(self.root, "images"):
+            folders["train"] = self.root
+        return {name: partial(self.read_folder, folder) for name, folder in folders.items() if folder}
+
+    def _inner_splits(self) -> Readers:
+        """Images in a folder such as images/val/ are not pooled with the others."""
+        whole = self.read_folder(self.root)
+        parts: dict[str, list[Scene]] = {}
+        for scene in whole.scenes:
+            parts.setdefault(_split_of(scene.image, self.root), []).append(scene)
+        if len(parts) == 1:
+            return {"train": lambda: whole}
+        return {
+            name: replace(whole, source=f"{name} images of {whole.source}", scenes=scenes, missing_labels=[]).rename
+            for name, scenes in parts.items()
+        }
+
+
+def read_split(folder: Path) -> Split:
+    """Read one folder of labelled images in any layout."""
+    return Dataset(folder).read_folder(absolute(folder))

@@ -1,0 +1,77 @@
+"""DOTA 1.0, 1.5 and 2.0, as their archives unpack."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from bwpdet.datasets.split import Split, label_files
+from bwpdet.files import find_files, subfolder, subfolders
+from bwpdet.labels import Labels, read_dota
+from bwpdet.names import by_name
+
+VERSIONS = ("1.0", "1.5", "2.0")
+_LABEL_FOLDER = re.compile(r"(labeltxt([-_]?v\d\.\d)?|annfiles|dota-v\d\.\d_(train|val))", re.IGNORECASE)
+_VERSION = re.compile(r"(?:dota|labeltxt)[-_ ]?v?(1\.0|1\.5|2\.0)", re.IGNORECASE)
+_NOT_ORIENTED = re.compile(r"hbb|task2|reclabel|(^|/)meta(/|$)", re.IGNORECASE)  # these repeat the same file names
+
+
+def label_folders(folder: Path) -> list[Path]:
+    """The folders in `folder` that are named as DOTA's labels are, `annfiles` last."""
+    found = [path for path in subfolders(folder) if _LABEL_FOLDER.fullmatch(path.name)]
+    return sorted(found, key=lambda path: not path.name.lower().startswith("labeltxt"))
+
+
+def is_label_folder(folder: Path) -> bool:
+    """Whether `folder` is one of those."""
+    return bool(_LABEL_FOLDER.fullmatch(folder.name))
+
+
+def _version_in(path: Path) -> str | None:
+    """The innermost folder that names a version decides."""
+    return [None, *_VERSION.findall(path.as_posix())][-1]
+
+
+def _files_by_version(folders: Sequence[Path]) -> dict[str | None, list[Path]]:
+    versions: dict[str | None, list[Path]] = {}
+    for folder in folders:
+        own: dict[str | None, list[Path]] = {}
+        paths = label_files(folder)
+        below = {parent: parent.relative_to(folder) for parent in {path.parent for path in paths}}
+        oriented = {
+            parent: _version_in(folder.name / part)
+            for parent, part in below.items()
+            if not _NOT_ORIENTED.search(part.as_posix())
+        }
+        for path in paths:
+            if path.parent in oriented:
+                own.setdefault(oriented[path.parent], []).append(path)
+        versions = own | versions
+    return versions
+
+
+def read_folders(folders: Sequence[Path], version: str | None, *, with_images: bool) -> Split:
+    """Read the labels of `version` or, without one, the earliest there are."""
+    root, versions = folders[0].parent, _files_by_version(folders)
+    present = [known for known in (None, *VERSIONS) if known in versions]
+    if not present:
+        raise ValueError(f"{folders[0]} holds no .txt label files")
+    if version and version not in present and None not in present:
+        raise ValueError(f"{root} has no labels of DOTA {version}, only of {' and '.join(map(str, present))}")
+    chosen = version if version in present else present[0]
+    version = version or chosen or (_version_in(root) if len(present) == 1 else None)
+    counts_difficult = version not in (None, "1.0")
+
+    def read(path: Path) -> Labels:
+        labels = read_dota(path)
+        return replace(labels, difficult=np.zeros(len(labels), bool)) if counts_difficult else labels
+
+    notes = [f"DOTA {version}" if version else "DOTA's layout, scored as 1.0"]
+    notes += [f"difficult objects {'count' if counts_difficult else 'are ignored'} in scores"]
+    if others := [known for known in present if known not in (None, chosen)]:
+        notes += [f"--dota-version chooses {' or '.join(map(str, others))}"]
+    labels = by_name(versions[chosen])
+    images = by_name(find_files(subfolder(root, "images") or root / "images")) if with_images else labels
+    return Split(f"{versions[chosen][0].parent} ({'; '.join(notes)})", version).add(images, labels, read)

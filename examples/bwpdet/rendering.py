@@ -1,0 +1,71 @@
+"""How the samples of a raster become 8-bit colours: which bands, and what stretch."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Stretch = tuple[float, float]  # the samples that become black and white
+
+
+def measure_stretch(samples: NDArray[Any]) -> Stretch:
+    """From 0 to the power of two above all but 0.1% of the samples, which is the sensor's range as a rule.
+
+    Samples that are often negative, such as decibels, go from their 0.1% to their 99.9% point.
+    """
+    values = samples[np.isfinite(samples)].astype(np.float64)
+    if values.size and values.min() < values.max():
+        values = values[values > values.min()]  # a border is filled with the lowest value, often without saying so
+    lowest, tenth, highest = np.quantile(values, [0.001, 0.1, 0.999]).tolist() if values.size else (0, 0, 0)
+    if tenth < 0 and lowest < highest:
+        return lowest, highest
+    return 0, 2.0 ** math.ceil(math.log2(highest)) if highest > 0 else 1
+
+
+def usual_stretch(stretches: Sequence[Stretch]) -> Stretch | None:
+    """One stretch for a set of images: the one that nine in ten of them do not exceed."""
+    return sorted(stretches, key=lambda stretch: stretch[1])[len(stretches) * 9 // 10] if stretches else None
+
+
+def apply_stretch(samples: NDArray[Any], stretch: Stretch) -> NDArray[np.uint8]:
+    """256 equal steps from black to white. NaN is black."""
+    black, white = stretch
+    with np.errstate(over="ignore"):
+        levels = np.subtract(samples, black, dtype=np.result_type(samples, np.float32)) * (256 / (white - black))
+    return np.asarray(np.fmin(np.fmax(levels, 0), 255), np.uint8)
+
+
+@dataclass(frozen=True)
+class Rendering:
+    """What a user chose, and what a run found in its training images."""
+
+    bands: Sequence[int] | None = None  # red, green and blue, or one for grey; counted from 1
+    stretch: Sequence[float] | None = None
+    usual: Stretch | None = None
+
+    def __post_init__(self) -> None:
+        if self.bands is not None and (len(self.bands) not in (1, 3) or min(self.bands) < 1):
+            raise ValueError(f"--bands must be one or three band numbers, counted from 1, got {self.bands}")
+        if self.stretch is not None and not 1e-30 < self.stretch[1] - self.stretch[0] < 1e30:
+            raise ValueError(f"--stretch must be a lower and a higher value, got {self.stretch}")
+
+    def choose_bands(self, image: Path, colours: Sequence[str]) -> list[int]:
+        """Three band numbers, given each band's colour tag."""
+        if self.bands is not None:
+            if max(self.bands) > len(colours):
+                raise ValueError(f"--bands names band {max(self.bands)}, and {image} has only {len(colours)}")
+            return (list(self.bands) * 3)[:3]
+        if {"red", "green", "blue"} <= set(colours):
+            return [colours.index(colour) + 1 for colour in ("red", "green", "blue")]
+        return [1, 2, 3] if len(colours) >= 3 else [1, 1, 1]
+
+    def choose_stretch(self, own: Stretch) -> Stretch:
+        """The run's stretch, so that a chip looks as its scene does, unless it leaves the image black or white."""
+        if self.usual is None:
+            return own
+        black, white = self.usual
+        return self.usual if 1 / 16 <= (own[1] - black) / (white - black) <= 2 else own

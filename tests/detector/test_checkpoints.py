@@ -1,0 +1,132 @@
+import json
+import shutil
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import predict
+import pytest
+import torch
+import train
+from bwpdet.checkpoint import Checkpoint
+from bwpdet.config import Config
+from bwpdet.images import write_image
+from bwpdet.runs import resume_run
+from bwpdet.task1 import read_task1
+from tiny_runs import format_1, noise, notices_the_centre
+
+# The count, and the best rows, that the release with format 1 wrote in the test below.
+RELEASED_COUNT = 49
+RELEASED = [
+    [0.862624, 82.72, 95.19, 93.34, 82.37, 107.41, 94.04, 96.79, 106.85],
+    [0.848061, -18.13, -7.08, -8.51, -26.65, 55.36, 4.76, 45.75, 24.32],
+    [0.845631, 85.11, 136.98, 94.57, 125.70, 107.20, 136.30, 97.74, 147.58],
+    [0.842266, 33.47, -8.00, 44.75, -18.66, 65.39, 3.17, 54.11, 13.84],
+    [0.841377, 181.56, 138.22, 189.63, 126.82, 202.66, 136.05, 194.59, 147.45],
+    [0.825784, -14.44, -3.36, -9.65, -13.21, 20.78, 1.60, 15.99, 11.45],
+]
+SHIP = "2 2 10 4 9 8 1 6 ship 0\n"
+
+
+def test_format_1_gives_the_detections_that_it_gave(tmp_path):
+    contents = format_1(size=64, tile=104, scales=[0.5, 1.0])
+    torch.save(contents, tmp_path / "old.pt")
+    write_image(
+        tmp_path / "a.png",
+        (128 + 127 * noise("image", (18, 25, 3))[..., ::-1]).astype(np.uint8).repeat(8, 0).repeat(8, 1),
+    )
+    predict.main(["--checkpoint", f"{tmp_path}/old.pt", "--images", f"{tmp_path}/a.png", "--out", f"{tmp_path}/out"])
+    found, expected = read_task1(tmp_path / "out")["ship"], np.array(RELEASED)
+    assert len(found.scores) == RELEASED_COUNT
+    np.testing.assert_allclose(found.scores[: len(expected)], expected[:, 0], atol=1e-4)
+    np.testing.assert_allclose(found.corners[: len(expected)].reshape(-1, 8), expected[:, 1:], atol=0.05)
+    config = Checkpoint.load(tmp_path / "old.pt").config
+    assert vars(config).items() >= contents["config"].items()
+    assert not notices_the_centre(config)  # it resumes with the concentric JIoU that it began with
+
+
+def released_run(folder, data, val):
+    folder.mkdir()
+    torch.save(format_1(data=str(data), size=64, tile=64, epochs=1, batch_size=2), folder / "last.pt")
+    (folder / "val.txt").write_text("".join(f"{name}\n" for name in val))
+    return folder
+
+
+def names(folder):
+    with resume_run(folder) as run:
+        return [[scene.image.stem for scene in scenes] for scenes in (run.train, run.val)]
+
+
+def test_format_1_resumes_with_its_own_split_and_becomes_format_2(tree, tmp_path):
+    data = tree(
+        {path: text for name in "abcd" for path, text in ((f"images/{name}.png", None), (f"labelTxt/{name}.txt", SHIP))}
+    )
+    folder = released_run(tmp_path / "run", data, "bd")
+    (data / "images/d.png").unlink()
+    weights = Checkpoint.load(folder / "last.pt").model
+    assert names(folder) == [["a", "c"], ["b"]]
+    torch.testing.assert_close(Checkpoint.load(folder / "last.pt").model, weights, rtol=0, atol=0)
+    train.main(["--resume", str(folder)])
+    stored = torch.load(folder / "last.pt", weights_only=True)
+    assert (stored["format_version"], stored["val_images"], stored["config"]["stretch"]) == (
+        2,
+        {"images/b.png": "b"},
+        None,
+    )
+    assert json.loads((folder / "metrics.jsonl").read_text())["map50"] is not None
+
+
+@pytest.mark.parametrize(
+    ("description", "val"),
+    [
+        ("train: gone\nval: gone\ntest: images", "x/b"),
+        ("train: images\nval: gone", "x/b"),
+        ("train: D:/images/train\nval: D:/images/val", "x/b"),
+        ("train: images\nval: images/x", "b"),
+        ("train: images/y\nval: images/x\ntest: images", "b"),
+    ],
+)
+def test_format_1_resumes_on_a_description_that_a_new_run_reads_otherwise(tree, tmp_path, description, val):
+    files, label = {"data.yaml": f"{description}\nnames: [ship]"}, "0 .1 .1 .5 .2 .4 .6 0 .5"
+    for name in ("y/a", "x/b"):
+        files |= {f"images/{name}.png": None, f"labels/{name}.txt": label}
+    folder = released_run(tmp_path / "run", tree(files), [val])
+    assert names(folder) == names(folder) == [["a"], ["b"]]
+
+
+def test_format_1_goes_on_with_the_high_byte_of_16_bit_images(tree, raster, tmp_path):
+    data = tree({"labelTxt/a.txt": SHIP, "labelTxt/b.txt": SHIP, "images/b.png": None})
+    raster(np.full((10, 20, 3), 2000, np.uint16), data / "images/a.tif")
+    folder = released_run(tmp_path / "run", data, "b")
+    assert names(folder) == [["a"], ["b"]]
+    assert Checkpoint.load(folder / "last.pt").config.stretch == [0, 65536]
+
+
+def test_overwritten_bytes_are_noticed_wherever_they_are(tmp_path):
+    weights = {str(index): torch.randn(3000) for index in range(4)}
+    Checkpoint(Config(), ["ship"], weights).save(good := tmp_path / "good.pt")
+    for start in range(0, good.stat().st_size - 100, 1500):
+        with shutil.copyfile(good, tmp_path / "bad.pt").open("r+b") as file:
+            file.seek(start)
+            file.write(b"\xff" * 4096)
+        with pytest.raises(ValueError, match=r"bad\.pt is damaged"):
+            Checkpoint.load(tmp_path / "bad.pt")
+
+
+def test_failed_save_leaves_the_old_checkpoint(tmp_path):
+    checkpoint = Checkpoint(Config(), ["ship"], {})
+    checkpoint.save(tmp_path / "last.pt")
+    with pytest.raises(TypeError, match="pickle"):
+        replace(checkpoint, history=[{"unsavable": (n for n in ())}]).save(tmp_path / "last.pt")
+    assert Checkpoint.load(tmp_path / "last.pt") == checkpoint
+    assert [path.name for path in tmp_path.iterdir()] == ["last.pt"]
+
+
+@pytest.mark.parametrize(
+    ("contents", "message"),
+    [({"format_version": 3}, "has format 3"), ({"weight": 1}, "not a BWP-Det"), (Path("code"), "not a BWP-Det")],
+)
+def test_other_files_are_refused(tmp_path, contents, message):
+    torch.save(contents, tmp_path / "other.pt")
+    with pytest.raises(ValueError, match=message):
+        Checkpoint.load(tmp_path / "other.pt")

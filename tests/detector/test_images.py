@@ -1,0 +1,174 @@
+import math
+import os
+import sys
+
+import cv2
+import numpy as np
+import PIL.Image
+import PIL.ImageOps
+import pytest
+from bwpdet.headers import read_header
+from bwpdet.images import image_shape, open_image, read_image
+from bwpdet.rendering import Rendering, measure_stretch, usual_stretch
+from bwpdet.zooming import ZoomedWindows, strips, zoom_image
+
+BOAT = np.full((64, 96, 3), (40, 80, 100), np.uint8)
+BOAT[26:38, 28:68] = 200, 160, 120
+INFRARED = BOAT[..., :1] // 4 - 10  # 0 on water
+NOISE = np.random.default_rng(0).integers(0, 256, (150, 211, 3), np.uint8)
+RGB = ["red", "green", "blue"]
+DEEP = BOAT.astype(np.uint16)
+
+
+@pytest.mark.parametrize(
+    ("samples", "options"),
+    [
+        (np.dstack([BOAT, INFRARED]), {"colours": [*RGB, "alpha"]}),
+        (np.dstack([BOAT, INFRARED]), {"name": "scene.png"}),
+        (np.dstack([DEEP, INFRARED]) * 8, {"colours": [*RGB, "alpha"]}),
+        (np.dstack([INFRARED, BOAT[..., ::-1], INFRARED]), {"colours": ["gray", *RGB[::-1], "undefined"]}),
+        (np.dstack([DEEP * 8, *[INFRARED] * 10]), {}),
+        (BOAT, {"interleave": "band"}),
+        (DEEP * 257, {"interleave": "band"}),
+        (DEEP * 257, {"name": "scene.png"}),
+        (DEEP * 8, {"tiled": True, "blockxsize": 16, "blockysize": 16, "compress": "deflate"}),
+        (DEEP * 16, {"nbits": 12}),
+        (DEEP * 64, {"name": "scene.jp2", "quality": 100, "reversible": True}),
+        (DEEP, {}),
+        (BOAT.astype(np.int16) * 8, {}),
+        (BOAT.astype(np.int32) * 2**16, {}),
+        (BOAT / np.float32(255), {}),
+        (BOAT / 255 / 1024, {}),
+    ],
+)
+def test_any_bands_and_depth_give_the_colours(raster, samples, options):
+    path = raster(samples, **options)
+    np.testing.assert_array_equal(read_image(path), BOAT)
+    assert image_shape(path) == (64, 96)
+
+
+@pytest.mark.parametrize("count", [1, 2])
+def test_fewer_than_three_bands_show_the_first(raster, count):
+    np.testing.assert_array_equal(read_image(raster(BOAT[..., :count] / 255)), BOAT[..., [0, 0, 0]])
+
+
+@pytest.mark.parametrize("name", ["scene.tif", "scene.bmp"])
+def test_bands_can_be_chosen(raster, name):
+    path = raster(BOAT, name)
+    np.testing.assert_array_equal(read_image(path, Rendering([3, 1, 2])), BOAT[..., [2, 0, 1]])
+    np.testing.assert_array_equal(read_image(path, Rendering([2])), BOAT[..., [1, 1, 1]])
+    with pytest.raises(ValueError, match=r"band 4, and .*scene.* has only 3"):
+        read_image(path, Rendering([4, 3, 2]))
+
+
+@pytest.mark.parametrize(
+    ("dtype", "fill", "declared"),
+    [("uint16", 65535, True), ("int16", -9999, True), ("int16", -9999, False), ("float32", math.nan, False)]
+    + [("float32", fill, declared) for fill, declared in ((3.4e38, True), (-3.4e38, False))],
+)
+def test_no_data_is_black_and_does_not_move_the_stretch(raster, dtype, fill, declared):
+    samples = np.pad(DEEP.astype(dtype) * 8, [(0, 200), (0, 0), (0, 0)], constant_values=fill)
+    image = read_image(raster(samples, nodata=fill if declared else None))
+    np.testing.assert_array_equal(image, np.pad(BOAT, [(0, 200), (0, 0), (0, 0)]))
+
+
+def test_decibels_and_empty_scenes(raster):
+    decibels = read_image(raster(np.linspace(-25, -5, 10_000).reshape(100, 100, 1)))
+    np.testing.assert_allclose(decibels[::25, 0, 0], [0, 64, 128, 192], atol=1)
+    for value in (0, math.nan):
+        assert not read_image(raster(np.full((4, 4, 1), value, np.float32))).any()
+
+
+def test_a_few_glints_do_not_darken_a_scene():
+    assert measure_stretch(np.append(np.arange(2000).repeat(5), [60_000] * 3)) == (0, 2048)
+
+
+def test_a_window_has_its_scenes_stretch(raster):
+    scene = open_image(raster(np.vstack([DEEP, DEEP * 8])))
+    np.testing.assert_array_equal(scene[:64, :], BOAT // 8)
+
+
+def test_a_runs_stretch_holds_for_its_dark_chips_and_not_for_another_sensor(raster):
+    run = Rendering(usual=usual_stretch([(0, 512)] * 8 + [(0, 2048)] * 11 + [(0, 65536)]))
+    np.testing.assert_array_equal(read_image(raster(DEEP * 2), run), BOAT // 4)
+    for other in (DEEP * 257, BOAT / 255):
+        np.testing.assert_array_equal(read_image(raster(other), run), BOAT)
+    np.testing.assert_array_equal(read_image(raster(DEEP + 1000), Rendering(None, [1000, 1256], run.usual)), BOAT)
+
+
+@pytest.mark.parametrize(
+    ("mode", "suffix"),
+    [(mode, suffix) for mode in ("1", "L", "P", "RGB", "RGBA") for suffix in ("png", "bmp", "webp")]
+    + [(mode, "tif") for mode in ("1", "L", "P", "RGB", "CMYK", "YCbCr")]
+    + [("LA", "png"), ("L", "jpg"), ("RGB", "jpg"), ("CMYK", "jpg")],
+)
+def test_8_bit_images_have_the_pixels_that_opencv_gives(tmp_path, mode, suffix):
+    PIL.Image.fromarray(NOISE).convert(mode).save(path := tmp_path / f"a.{suffix}")
+    np.testing.assert_array_equal(read_image(path), cv2.imread(str(path))[..., ::-1])
+
+
+@pytest.mark.parametrize("suffix", ["jpg", "png", "tif", "webp"])
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_exif_orientation(tmp_path, orientation, suffix):
+    exif, stored = PIL.Image.Exif(), PIL.Image.fromarray(NOISE)
+    exif[274] = orientation
+    stored.save(path := tmp_path / f"a.{suffix}", exif=exif, lossless=True)
+    with path.open("rb") as file:
+        upright = np.asarray(PIL.ImageOps.exif_transpose(PIL.Image.open(file)))
+    assert image_shape(path) == upright.shape[:2] == ((211, 150) if orientation > 4 else (150, 211))
+    image, tolerance = open_image(path), 2 * (suffix == "jpg")
+    for rows in (slice(10, 50), slice(30, 90), slice(120, 999), slice(0, 20)):
+        np.testing.assert_allclose(image[rows, 7:99], upright[rows, 7:99], atol=tolerance)
+    if suffix != "jpg":
+        x, y = read_header(path).orientation.stored_points(np.array([7.5, 30.5]), *upright.shape[:2]).astype(int)
+        np.testing.assert_array_equal(NOISE[y, x], upright[30, 7])
+
+
+@pytest.mark.parametrize("suffix", ["jpg", "png", "tif", "bmp", "webp", "jp2"])
+@pytest.mark.parametrize("share", [0, 0.001, 0.5, 0.95])
+def test_a_truncated_image_is_named(tmp_path, suffix, share):
+    PIL.Image.fromarray(NOISE).save(path := tmp_path / f"a.{suffix}")
+    os.truncate(path, int(share * path.stat().st_size))
+    with pytest.raises(ValueError, match=rf"a\.{suffix} is damaged"):
+        read_image(path)
+
+
+def test_a_file_cannot_point_to_others(raster, tmp_path):
+    source = f"<SimpleSource><SourceFilename>{raster(BOAT)}</SourceFilename></SimpleSource>"
+    band = f'<VRTRasterBand dataType="Byte" band="1">{source}</VRTRasterBand>'
+    (tmp_path / "a.tif").write_text(f'<VRTDataset rasterXSize="96" rasterYSize="64">{band}</VRTDataset>')
+    with pytest.raises(ValueError, match="not an image"):
+        read_image(tmp_path / "a.tif")
+
+
+def test_what_cannot_be_shown_is_refused(raster):
+    with pytest.raises(ValueError, match="complex"):
+        read_image(raster(np.ones((2, 2, 1), np.complex64)))
+    with pytest.raises(ValueError, match="limit is 200000 a side"):
+        read_image(raster(np.ones((1, 200_001, 1), np.uint8)))
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such names")
+@pytest.mark.parametrize("name", ["caf\udce9", "zip:a!b", "a#b?c=1", "a%20b", "line\nbreak"])
+def test_any_file_name(raster, tmp_path, name):
+    np.testing.assert_array_equal(read_image(raster(BOAT).rename(tmp_path / f"{name}.tif")), BOAT)
+
+
+@pytest.mark.parametrize("zoom", [0.5, 608 / 1024, 256 / 832, 1, 608 / 256, 0.7 * 608 / 1000, math.pi / 7, math.e])
+def test_windows_are_those_of_the_whole_zoomed_image(zoom):
+    image = cv2.resize(NOISE, (1503, 1201), interpolation=cv2.INTER_LINEAR)
+    whole, windows = zoom_image(image, zoom), ZoomedWindows(image, zoom)
+    assert windows.shape == whole.shape
+    height, width = whole.shape[:2]
+    for y, x in ((0, 0), (37, 101), (height // 2, width // 2), (height - 64, width - 64), (height - 9, width - 9)):
+        np.testing.assert_allclose(windows[y : y + 64, x : x + 64], whole[y : y + 64, x : x + 64], atol=1)
+    np.testing.assert_allclose(np.concatenate(list(strips(windows, 0.02))), whole, atol=1)
+
+
+def test_images_are_rgb(tmp_path):
+    cv2.imwrite(str(tmp_path / "a.png"), np.array([[[1, 2, 3]]], np.uint8))
+    assert read_image(tmp_path / "a.png").tolist() == [[[3, 2, 1]]]
+
+
+def test_a_single_pixel_can_be_shrunk():
+    assert zoom_image(np.zeros((1, 1, 3), np.uint8), 0.3).shape == (1, 1, 3)

@@ -1,0 +1,36 @@
+from pathlib import Path
+
+import pytest
+from bwpdet.legend import legend
+from bwpdet.names import match_images, name_images
+
+
+@pytest.mark.parametrize(
+    ("paths", "names"),
+    [
+        (["images/P3.png", "part2/P4.png"], ["P3", "P4"]),
+        (["set/CAR/1.png", "set/CAR/2.png", "set/PLANE/1.png"], ["CAR/1", "CAR/2", "PLANE/1"]),
+        (["a.png", "a.jpg", "b.png", "a.png.jpg"], ["a.png", "a.jpg", "b", "a.png.jpg"]),
+        (["caf\udce9.png", " a\nb .png", "cafe\u0301.png", "港口 1.png"], ["caf%E9", "%20a%0Ab%20", "café", "港口 1"]),
+    ],
+)
+def test_names(paths, names):
+    assert list(name_images([Path("/data", path) for path in paths])) == names
+
+
+def test_a_name_may_give_more_or_fewer_folders():
+    known = ["P3", "CAR/1", "PLANE/1", "PLANE/2", "x.y"]
+    expected = {"images/P3": "P3", "2": "PLANE/2", ".\\set\\CAR\\1.PNG": "CAR/1", "x.y": "x.y"}
+    assert match_images([*expected, "SHIP/1", "P33"], known) == expected
+    with pytest.raises(ValueError, match="'1' could be any of CAR/1, PLANE/1"):
+        match_images(["1"], known)
+    with pytest.raises(ValueError, match="'train/P3' and 'val/P3' could both be"):
+        match_images(["train/P3", "val/P3"], known)
+
+
+def test_every_class_has_its_own_text_and_colour():
+    names = ["渔船", "鱼船", "货船", "YuChuan", "корабль", "سفينة", "जहाज", "\U000f0000", *"abcdefghijkl"]
+    entries = legend(names)
+    assert len({entry.text for entry in entries}) == len({entry.colour for entry in entries}) == len(names)
+    assert [entries[index].text for index in (3, 4)] == ["YuChuan", "корабль"]
+    assert entries[2].text in ("货船", "HuoChuan")

@@ -1,0 +1,132 @@
+"""Whatever stops a run, a command goes on from there."""
+
+import os
+import subprocess
+import sys
+import time
+
+import numpy as np
+import pytest
+import train
+from bwpdet.checkpoint import Checkpoint
+from bwpdet.config import make_config
+from bwpdet.images import read_image
+from bwpdet.runs import resume_run
+from bwpdet.synthetic import write_scenes
+from tiny_runs import SMALL
+
+
+@pytest.fixture
+def command(tmp_path):
+    write_scenes(tmp_path / "data", 8, 0)
+    return [*SMALL, "--data", f"{tmp_path}/data", "--out", f"{tmp_path}/run"]
+
+
+def begin(tmp_path, data="data"):
+    options = {"data": f"{tmp_path}/{data}", "backbone": "resnet18", "pretrained": False, "size": 64, "epochs": 1}
+    return train.start_run(make_config(options | {"scales": [1.0], "batch_size": 4}), tmp_path / "run")
+
+
+def epochs(tmp_path):
+    return len(Checkpoint.load(tmp_path / "run/last.pt").history)
+
+
+@pytest.mark.parametrize("split", ["train", "val"])
+def test_damaged_images_are_named_before_training(tmp_path, command, capsys, split):
+    damaged = sorted(tmp_path.glob(f"data/{split}/images/*"))[:2][: 1 + (split == "train")]
+    for path in damaged:
+        os.truncate(path, 3000)
+    with pytest.raises(SystemExit, match="cannot be read; mend or remove") as stop:
+        train.main(command)
+    assert all(str(path) in str(stop.value) for path in damaged)
+    assert "epoch" not in capsys.readouterr().out
+    for path in damaged:
+        path.unlink()
+    train.main(command)
+    assert epochs(tmp_path) == 2
+
+
+@pytest.mark.parametrize("data", ["data", "data/train"], ids=["own split", "held out"])
+@pytest.mark.parametrize(
+    ("harm", "count", "report"),
+    [
+        (lambda path: os.truncate(path, 3000), 1, "left out of this validation"),
+        (os.unlink, 1, "1 validation images are gone"),
+        (os.unlink, 2, "2 validation images are gone"),
+    ],
+)
+@pytest.mark.usefixtures("command")
+def test_a_run_survives_the_loss_of_validation_images(tmp_path, capsys, data, harm, count, report):
+    with begin(tmp_path, data) as run:
+        for scene in run.val[:count]:
+            harm(scene.image)
+    with resume_run(run.folder) as resumed:
+        assert [scene.image for scene in resumed.train] == [scene.image for scene in run.train]
+    train.main(["--resume", str(run.folder)])
+    assert report in capsys.readouterr().out
+    assert ("map50" in Checkpoint.load(run.checkpoint).history[0]) == (count == 1)
+
+
+@pytest.mark.usefixtures("command")
+def test_a_lost_training_image_is_named(tmp_path):
+    with begin(tmp_path) as run:
+        run.train[3].image.unlink()
+    with pytest.raises(SystemExit, match=r"training images are missing \(train/images/0003\.png\)"):
+        train.main(["--resume", str(run.folder)])
+
+
+def test_the_same_command_follows_an_early_kill(tmp_path):
+    options = [*SMALL, "--out", f"{tmp_path}/run"]
+    with subprocess.Popen([sys.executable, train.__file__, *options, "--scenes", "5000"]) as process:
+        while process.poll() is None and not (tmp_path / "run/scenes/train/images/0009.png").exists():
+            time.sleep(0.005)
+        try:
+            with pytest.raises(SystemExit, match="another run is writing"):
+                train.main([*options, "--scenes", "4"])
+        finally:
+            process.kill()
+    train.main([*options, "--scenes", "4"])
+    assert (epochs(tmp_path), len(list(tmp_path.glob("run/scenes/train/images/*")))) == (2, 4)
+
+
+def test_two_runs_cannot_write_one_folder(tmp_path, command):
+    with begin(tmp_path) as run:
+        before = run.checkpoint.read_bytes()
+        for second in (command, ["--resume", str(run.folder)]):
+            with pytest.raises(SystemExit, match="another run is writing"):
+                train.main(second)
+        assert run.checkpoint.read_bytes() == before
+
+
+def test_a_users_own_scenes_are_not_taken_for_a_killed_runs(tmp_path):
+    (tmp_path / "scenes").mkdir()
+    (tmp_path / "scenes/mine.txt").touch()
+    with pytest.raises(SystemExit, match="will not be overwritten"):
+        train.main([*SMALL, "--out", str(tmp_path)])
+    assert [path.name for path in tmp_path.rglob("*")] == ["scenes", "mine.txt"]
+
+
+@pytest.mark.parametrize(("room", "resumable"), [(1_000_000, False), (25_000_000, True)])
+def test_a_full_disk(tmp_path, command, full_disk, room, resumable):
+    with full_disk(room), pytest.raises(SystemExit, match=r"last\.pt cannot be written"):
+        train.main(command)
+    train.main(["--resume", f"{tmp_path}/run"] if resumable else command)
+    assert epochs(tmp_path) == 2
+
+
+def test_a_run_on_deep_images_sees_them_as_prediction_will(tmp_path, command, raster, monkeypatch):
+    """The first image is a dark chip, which by itself would be stretched four times as much."""
+    expected = {}
+    for index, path in enumerate(sorted(tmp_path.glob("data/*/images/*"))):
+        image = read_image(path) // (1 if index else 4)
+        expected[raster(np.dstack([image[..., :1] * 0, image]).astype(np.uint16) * 8, path.with_suffix(".tif"))] = image
+        path.unlink()
+    first = []
+    monkeypatch.setattr(
+        train.Trainer, "train_epoch", lambda _, tiles, epoch: first.append(np.load(tiles.tiles[0].pixels)) or {}
+    )
+    train.main([*command, "--bands", "2", "3", "4", "--size", "128"])
+    rendering = Checkpoint.load(tmp_path / "run/last.pt").rendering
+    for path, image in expected.items():
+        np.testing.assert_array_equal(read_image(path, rendering), image)
+    np.testing.assert_array_equal(first[0], next(iter(expected.values())))
