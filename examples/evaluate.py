@@ -10,8 +10,8 @@ from pathlib import Path
 
 from bwpdet.datasets import SPLITS, Dataset
 from bwpdet.datasets.dota import VERSIONS
-from bwpdet.errors import exit_on_error
-from bwpdet.matching import align_classes, align_images, check_finished, choose_images
+from bwpdet.errors import exit_on_error, some
+from bwpdet.matching import align_classes, align_images, check_finished
 from bwpdet.metrics import SCORES, precision_recall, summarize
 from bwpdet.task1 import read_task1
 
@@ -32,8 +32,10 @@ def main(argv: Sequence[str] | None = None) -> None:
 
     split = Dataset(args.labels, args.dota_version, with_images=False).held_out(args.split)
     print(split.describe())
-    labelled = {scene.name: scene.labels for scene in split.scenes}
-    labels = choose_images(labelled, args.image_set) if args.image_set else labelled
+    scenes, unknown = split.listed_in(args.image_set) if args.image_set else (split.scenes, [])
+    if unknown:
+        raise ValueError(f"{args.image_set} lists {len(unknown)} images without labels: {some(unknown)}")
+    labelled, labels = split.images, {scene.name: scene.labels for scene in scenes}
     check_finished(args.detections, labelled, labels)
     detections = align_images(read_task1(args.detections), labelled, labels if args.image_set else None)
     curves = precision_recall(align_classes(detections, labels), labels)

@@ -4,7 +4,6 @@ python examples/predict.py --checkpoint runs/train-1/last.pt --images DOTA/val/i
 """
 
 import argparse
-from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import replace
@@ -14,15 +13,16 @@ from bwpdet.checkpoint import Checkpoint
 from bwpdet.config import add_options
 from bwpdet.devices import choose_device
 from bwpdet.drawing import draw_objects
-from bwpdet.errors import EXPLAINED, exit_on_error, some
+from bwpdet.errors import EXPLAINED, exit_on_error
 from bwpdet.files import IMAGE_SUFFIXES, absolute, find_files
 from bwpdet.geojson import write_geojson
-from bwpdet.images import open_image, write_image
+from bwpdet.images import open_image, stretch_of, write_image
 from bwpdet.inference import SCORE_THRESHOLD, Objects, Predictor
 from bwpdet.legend import legend
 from bwpdet.names import name_images
-from bwpdet.rasters import Raster
+from bwpdet.rendering import report_stretches
 from bwpdet.task1 import Task1Writer, group_by_class
+from bwpdet.text import clip
 from tqdm import tqdm
 
 
@@ -43,26 +43,24 @@ class Failures(dict[Path, str]):
             yield
         except Exception as error:
             text = str(error) if isinstance(error, EXPLAINED) else f"{type(error).__name__}: {error}"
-            self.setdefault(path, text if str(path) in text else f"{path}: {text}")
+            self.setdefault(path, clip(text if str(path) in text else f"{path}: {text}", 1000))
 
 
 def detect(
     paths: Mapping[str, Path], predict: Predictor, checkpoint: Checkpoint, out: Path, failures: Failures
 ) -> dict[str, Objects]:
-    """Add each image's objects to the Task 1 files as soon as they are found."""
-    found, stretches = {}, defaultdict(list)
+    """Write each image's objects as soon as they are found."""
+    found, stretches = {}, {}
     with closing(Task1Writer(out, checkpoint.classes, paths)) as writer:
         for name, path in tqdm(paths.items(), "detecting", unit="image", disable=None):
             with failures.of(path):
                 image = open_image(path, checkpoint.rendering)
-                objects = predict(image)
+                objects, stretches[name] = predict(image), stretch_of(image)
+                del image  # before the next is decoded
                 writer.add(name, group_by_class({name: objects}, checkpoint.classes))
                 found[name] = objects
-                if isinstance(image, Raster) and image.deep:
-                    stretches[image.stretch].append(name)
-                del image  # before the next is decoded
-    for (black, white), names in stretches.items():
-        print(f"{len(names)} images were stretched from {black:g} to {white:g}: {some(names)}")
+                write_geojson(out / "geojson" / f"{name}.geojson", path, objects, checkpoint.classes)
+    report_stretches(stretches)
     return found
 
 
@@ -90,12 +88,9 @@ def main(argv: Sequence[str] | None = None) -> None:
     checkpoint.config = replace(checkpoint.config, **{name: getattr(args, name) for name in overrides if name in args})
     predict = Predictor(checkpoint.detector().to(device), checkpoint.config, device, args.score, args.nms)
 
-    # What matters most is written first, so that pictures cannot fill the disk at the cost of detections.
+    # Pictures come last, so that they cannot fill the disk at the cost of detections.
     failures = Failures()
     found = detect(paths, predict, checkpoint, args.out, failures)
-    for name, objects in found.items():
-        with failures.of(paths[name]):
-            write_geojson(args.out / "geojson" / f"{name}.geojson", paths[name], objects, checkpoint.classes)
     entries = legend(checkpoint.classes)
     for name, objects in tqdm([] if args.no_pictures else found.items(), "drawing", leave=False, disable=None):
         with failures.of(paths[name]):

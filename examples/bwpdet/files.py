@@ -21,7 +21,8 @@ def find_files(folder: Path, suffixes: Collection[str] = IMAGE_SUFFIXES) -> list
         raise ValueError(f"{folder} is not a folder")
     found = []
     for parent, folders, names in os.walk(folder, onerror=lambda error: print(f"left out: {error}"), followlinks=True):
-        folders[:] = [name for name in folders if not name.startswith(".")]
+        here = Path(parent).resolve()  # a link to a folder above would never end
+        folders[:] = [name for name in folders if name[0] != "." and not here.is_relative_to((here / name).resolve())]
         found += [Path(parent, name) for name in names if not name.startswith(".")]
     return sorted(path for path in found if path.suffix.lower() in suffixes)
 

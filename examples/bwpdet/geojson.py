@@ -18,6 +18,7 @@ from bwpdet.headers import read_header
 from bwpdet.inference import Objects
 from bwpdet.labels import Array
 from bwpdet.rasters import open_raster
+from bwpdet.text import read_text
 
 _WGS84 = CRS.from_epsg(4326)
 _WORLD = shapely.box(-180, -90, 180, 90)
@@ -41,8 +42,10 @@ def _on_the_map(image: Path, corners: Array) -> tuple[Array, CRS] | None:
             model, crs = file.rpcs, _WGS84
         else:
             return None
+        if not crs and (beside := image.with_suffix(".prj")).is_file():  # which goes with a world file
+            crs = CRS.from_wkt(read_text(beside))
         if not crs or not (crs.is_projected or crs.is_geographic):
-            print(f"{image}: no GeoJSON, since its map coordinates name no reference system")
+            print(f"{image}: no GeoJSON, since neither it nor a .prj beside it names a reference system")
             return None
         columns, rows = (
             header.orientation.stored_points(corners, *header.orientation.shape(*file.shape)).reshape(-1, 2).T

@@ -13,19 +13,21 @@ from numpy.typing import NDArray
 from PIL.BmpImagePlugin import BmpImageFile
 from PIL.JpegImagePlugin import JpegImageFile
 from PIL.PngImagePlugin import PngImageFile
-from PIL.TiffImagePlugin import TiffImageFile
+from PIL.TiffImagePlugin import IMAGELENGTH, IMAGEWIDTH, PHOTOMETRIC_INTERPRETATION, TiffImageFile
 from PIL.WebPImagePlugin import WebPImageFile
 
 from bwpdet.labels import Array
 
+PIL.Image.MAX_IMAGE_PIXELS = None  # it only reads headers here
 logging.getLogger("PIL").setLevel(logging.CRITICAL)  # it complains of TIFFs with many bands, which rasterio reads
 warnings.filterwarnings("ignore", module="PIL.TiffImagePlugin")  # and of odd EXIF data
 
-# `PIL.Image.open` refuses large images, and Ultralytics replaces it with one that installs packages.
+# Not through `PIL.Image.open`, which Ultralytics replaces with one that installs packages when it fails.
 _PHOTOGRAPHS = (JpegImageFile, BmpImageFile, WebPImageFile)
 _RASTERS = (PngImageFile, TiffImageFile)
 _PHOTOGRAPH_PIXELS = 2**28
 _ORIENTATION_TAG = 274
+_YCBCR = 6
 _UNREADABLE = (OSError, ValueError, SyntaxError, struct.error)
 
 
@@ -63,7 +65,7 @@ _EXIF = {
 
 
 class Header(NamedTuple):
-    """`photograph` is the upright shape of an 8-bit JPEG, BMP or WebP that is small enough to be decoded whole."""
+    """`photograph` is the upright shape of a JPEG, also within a TIFF, a BMP or a WebP that can be decoded whole."""
 
     orientation: Orientation = Orientation()
     photograph: tuple[int, int] | None = None
@@ -76,6 +78,14 @@ def _orientation(image: PIL.Image.Image) -> Orientation:
         return Orientation()
 
 
+def _photograph_shape(image: PIL.Image.Image) -> tuple[int, int] | None:
+    if isinstance(image, TiffImageFile):
+        tags = image.tag_v2
+        jpeg = image.info["compression"] == "jpeg" and tags.get(PHOTOMETRIC_INTERPRETATION) == _YCBCR
+        return (tags[IMAGELENGTH], tags[IMAGEWIDTH]) if jpeg else None
+    return (image.height, image.width) if isinstance(image, _PHOTOGRAPHS) else None
+
+
 def read_header(path: Path) -> Header:
     """A file that Pillow does not know is taken for an upright raster."""
     with path.open("rb") as file:
@@ -86,6 +96,7 @@ def read_header(path: Path) -> Header:
             with suppress(*_UNREADABLE):
                 image = kind(file)
                 orientation = _orientation(image)
-                whole = kind in _PHOTOGRAPHS and image.width * image.height <= _PHOTOGRAPH_PIXELS
-                return Header(orientation, orientation.shape(image.height, image.width) if whole else None)
+                shape = _photograph_shape(image)
+                whole = shape and shape[0] * shape[1] <= _PHOTOGRAPH_PIXELS
+                return Header(orientation, orientation.shape(*shape) if shape and whole else None)
     return Header()

@@ -14,13 +14,15 @@ from tqdm import tqdm
 from bwpdet.files import write_atomically
 from bwpdet.headers import read_header
 from bwpdet.rasters import Raster
-from bwpdet.rendering import Rendering
+from bwpdet.rendering import Rendering, Stretch
 
 T = TypeVar("T")
 Image = NDArray[np.uint8]  # (height, width, 3), RGB
 
 PADDING = (114, 114, 114)
 _DEFAULT = Rendering()
+
+cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_ERROR)  # or it warns of each GeoTIFF tag
 
 
 class Pixels(Protocol):
@@ -46,6 +48,11 @@ def open_image(path: Path, rendering: Rendering = _DEFAULT) -> Pixels:
     """The upright image. A photograph is decoded now, and any other raster as its windows are asked for."""
     header = read_header(path)
     return _decode_photograph(path, rendering) if header.photograph else Raster(path, header.orientation, rendering)
+
+
+def stretch_of(image: Pixels) -> Stretch | None:
+    """The stretch that an opened image is shown with, if it needs one."""
+    return image.stretch if isinstance(image, Raster) else None
 
 
 def read_image(path: Path, rendering: Rendering = _DEFAULT) -> Image:

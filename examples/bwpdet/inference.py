@@ -50,11 +50,16 @@ class Predictor:
     @torch.no_grad()
     def __call__(self, image: Pixels) -> Objects:
         """The objects in `image`, best first, on the CPU."""
-        parts = [part for zoom in self.config.zooms for part in self._scan(image, zoom)]
-        boxes, scores, classes = (torch.cat(column) for column in zip(*parts, strict=True))
+        # One buffer: a small tensor kept from each batch would pin the heap between large ones, gigabytes in all.
+        found = bytearray()
+        for zoom in self.config.zooms:
+            for part in self._scan(image, zoom):
+                found += torch.column_stack(part).float().cpu().numpy().tobytes()
+        rows = torch.from_numpy(np.frombuffer(found, np.float32).reshape(-1, 7))
+        boxes, scores, classes = rows[:, :5], rows[:, 5], rows[:, 6].long()
         usual = HORIZONTAL_NMS_THRESHOLD if self.config.angle == "none" else NMS_THRESHOLD
         keep = rotloss.nms(boxes, scores, usual if self.nms_threshold is None else self.nms_threshold, classes)
-        return Objects(boxes[keep].cpu(), scores[keep].cpu(), classes[keep].cpu())
+        return Objects(boxes[keep], scores[keep], classes[keep])
 
     def _scan(self, image: Pixels, zoom: float) -> Iterator[Objects]:
         """Each tile reports only the objects centred in its own part, so pieces cut off by its edge are left out."""

@@ -11,24 +11,11 @@ from bwpdet.errors import some
 from bwpdet.labels import Labels
 from bwpdet.names import match_images
 from bwpdet.task1 import UNFINISHED, Detections, read_unfinished
-from bwpdet.text import read_list
 
 _TILE = re.compile(r"__[\d.]+__\d+___\d+$")  # scale, left and top, as DOTA's toolkit and Ultralytics append them
 
 
-def choose_images(labels: Mapping[str, Labels], image_set: Path) -> dict[str, Labels]:
-    """The labels of the images that a file lists."""
-    listed = read_list(image_set)
-    matches = match_images(listed, labels)
-    if unknown := [name for name in listed if name not in matches]:
-        raise ValueError(f"{image_set} lists {len(unknown)} images without labels: {some(unknown)}")
-    if not listed:
-        raise ValueError(f"{image_set} lists no images")
-    chosen = set(matches.values())
-    return {name: objects for name, objects in labels.items() if name in chosen}
-
-
-def check_finished(folder: Path, labelled: Collection[str], scored: Collection[str]) -> None:
+def check_finished(folder: Path, labelled: Mapping[str, Path], scored: Collection[str]) -> None:
     """Refuse to count an image's objects as missed when the detector never saw it."""
     if missing := [image for image in match_images(read_unfinished(folder), labelled).values() if image in scored]:
         raise ValueError(
@@ -38,7 +25,7 @@ def check_finished(folder: Path, labelled: Collection[str], scored: Collection[s
 
 
 def align_images(
-    detections: Mapping[str, Detections], labelled: Collection[str], chosen: Collection[str] | None
+    detections: Mapping[str, Detections], labelled: Mapping[str, Path], chosen: Collection[str] | None
 ) -> dict[str, Detections]:
     """Give images their labels' names. Only an image set, `chosen`, may leave detections out."""
     counts = Counter(chain.from_iterable(found.images for found in detections.values()))

@@ -4,7 +4,7 @@ import os
 import re
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from bwpdet.errors import some
@@ -55,14 +55,18 @@ def by_name(paths: Iterable[Path], root: Path | None = None) -> dict[str, Path]:
 def _parts(name: str) -> list[str]:
     """The stem, then the folders outwards."""
     bare, suffix = os.path.splitext(name)
-    return re.split(r"[/\\]", _clean(bare if suffix.lower() in IMAGE_SUFFIXES else name))[::-1]
+    *folders, stem = re.split(r"[/\\]", bare if suffix.lower() in IMAGE_SUFFIXES else name)
+    return [_clean(stem), *(_clean(folder) for folder in reversed(folders) if folder.strip("."))]
 
 
-def match_images(names: Iterable[str], known: Collection[str]) -> dict[str, str]:
-    """The known image that each name means, if any. A name may give more or fewer folders, and the suffix."""
+def match_images(names: Iterable[str], known: Mapping[str, Path]) -> dict[str, str]:
+    """The known image that each name means, if any: the one so called, or the one whose path ends so.
+
+    Where only a label file is known, the name may give folders that its own name lacks.
+    """
     by_stem = defaultdict(list)
-    for name in known:
-        parts = _parts(name)
+    for name, path in known.items():
+        parts = _parts(path.as_posix() if path.suffix.lower() in IMAGE_SUFFIXES else name)
         by_stem[parts[0]].append((name, parts))
     matches: dict[str, str] = {}
     claimed: dict[str, str] = {}

@@ -20,8 +20,11 @@ from rasterio.io import DatasetReader
 from bwpdet.headers import Orientation
 from bwpdet.rendering import Rendering, Stretch, apply_stretch, measure_stretch
 
+_Window = tuple[tuple[int, int], tuple[int, int]]  # rows, columns
+
 MAX_SIDE = 200_000
-_DRIVERS = ["GTiff", "PNG", "JPEG", "JP2OpenJPEG", "BMP", "WEBP"]  # others can name further files, or servers
+_DRIVERS = ["GTiff", "PNG", "JPEG", "JP2OpenJPEG", "BMP", "WEBP", "GIF", "PNM"]  # others can name files or servers
+_MAX_BLOCK = 2**29
 _PIECE_PIXELS = 2**21
 _SAMPLE_PIXELS = 2**20
 
@@ -61,22 +64,27 @@ class Raster:
         if "complex" in file.dtypes[0]:
             raise ValueError(f"{path} has complex samples; convert them to amplitudes")
         self._bands = rendering.choose_bands(path, [colour.name for colour in file.colorinterp])
-
-    @property
-    def deep(self) -> bool:
-        """Whether the samples need a stretch."""
-        return self._file.dtypes[0] != "uint8" and self._palette is None
+        self._paletted = file.colorinterp[self._bands[0] - 1].name == "palette"
+        self._bits = int(file.tags(1, "IMAGE_STRUCTURE").get("NBITS", 0))
+        self.deep = file.dtypes[0] != "uint8" and not self._paletted
+        if math.prod(file.block_shapes[0]) * file.count * np.dtype(file.dtypes[0]).itemsize > _MAX_BLOCK:
+            raise ValueError(
+                f"{path} is compressed in blocks of over {_MAX_BLOCK >> 20} MiB, which cannot be read in parts; "
+                "rewrite it with gdal_translate -co TILED=YES"
+            )
 
     @cached_property
-    def stretch(self) -> Stretch:
-        """One for the whole scene."""
+    def stretch(self) -> Stretch | None:
+        """One for the whole scene, if it is deep."""
         if not self.deep:
-            return 0, 2 ** int(self._file.tags(1, "IMAGE_STRUCTURE").get("NBITS", 8)) - 1
+            return None
         if (chosen := self._rendering.stretch) is not None:
             return chosen[0], chosen[1]
-        step = math.sqrt(max(math.prod(self._file.shape) / _SAMPLE_PIXELS, 1))
-        samples = self._samples(out_shape=(3, *(math.ceil(side / step) for side in self._file.shape)))
-        return self._rendering.choose_stretch(measure_stretch(samples))
+        if self._bits and self._file.dtypes[0] == "uint16":
+            return self._rendering.choose_stretch((0, 2**self._bits))
+        step = math.ceil(math.sqrt(math.prod(self._file.shape) / _SAMPLE_PIXELS))
+        pieces = [self._samples(window)[:, ::step, ::step].flatten() for window in self._pieces(*self._file.shape)]
+        return self._rendering.choose_stretch(measure_stretch(np.concatenate(pieces)))
 
     def __getitem__(self, window: tuple[slice, slice]) -> NDArray[np.uint8]:
         top, bottom, _ = window[0].indices(self.shape[0])
@@ -89,37 +97,44 @@ class Raster:
             self._rows = rows
         return self._rows[top - self._top : bottom - self._top, window[1]]
 
-    def _fill(self, rows: NDArray[np.uint8], top: int) -> None:
-        """Decode whole rows of the upright image, in pieces that follow the file's blocks."""
-        first = self.shape[0] - top - len(rows) if self._orientation.flip_y else top
-        y0, x0 = self._orientation.shape(first, 0)
-        stored = self._orientation.stored_view(rows)
-        width = max(self._file.block_shapes[0][1], 2048)
-        height = max(_PIECE_PIXELS // width, 1)
-        for y, x in product(range(0, stored.shape[0], height), range(0, stored.shape[1], width)):
-            piece = stored[y : y + height, x : x + width]
-            samples = self._samples(window=((y0 + y, y0 + y + piece.shape[0]), (x0 + x, x0 + x + piece.shape[1])))
-            if self._palette is not None:
-                piece[:] = self._palette[samples[0]]
-                continue
-            if self.deep or self.stretch != (0, 255):
-                samples = apply_stretch(samples, self.stretch)
-            for channel, band in enumerate(samples):  # much quicker than one transposing copy
-                piece[..., channel] = band
+    def _pieces(self, height: int, width: int) -> Iterator[_Window]:
+        """Cover an area with windows that take little memory and follow the file's blocks."""
+        block_height, block_width = self._file.block_shapes[0]
+        across = max(block_width, 2048)
+        down = max(_PIECE_PIXELS // across, block_height)
+        for y, x in product(range(0, height, down), range(0, width, across)):
+            yield (y, min(y + down, height)), (x, min(x + across, width))
 
-    def _samples(self, **where: Any) -> NDArray[Any]:
+    def _fill(self, rows: NDArray[np.uint8], top: int) -> None:
+        """Decode whole rows of the upright image."""
+        first = self.shape[0] - top - len(rows) if self._orientation.flip_y else top
+        y, x = self._orientation.shape(first, 0)
+        stored = self._orientation.stored_view(rows)
+        for (y0, y1), (x0, x1) in self._pieces(*stored.shape[:2]):
+            for channel, band in enumerate(self._samples(((y + y0, y + y1), (x + x0, x + x1)))):
+                if self.stretch:
+                    band = apply_stretch(band, self.stretch)
+                elif self._table is not None:
+                    band = self._table[channel][band]
+                stored[y0:y1, x0:x1, channel] = band
+
+    def _samples(self, window: _Window) -> NDArray[Any]:
         """The three bands, with NaN for no-data in deep ones. An alpha band is no mask: it is often infrared."""
         flags = set(self._file.mask_flag_enums[self._bands[0] - 1])
         masked = self.deep and not flags & {MaskFlags.all_valid, MaskFlags.alpha}
         with _reading(self._path):
-            samples: NDArray[Any] = self._file.read(self._bands, masked=masked, **where)
+            samples: NDArray[Any] = self._file.read(self._bands, window=window, masked=masked)
         return np.ma.filled(samples.astype(np.result_type(samples, np.float32)), np.nan) if masked else samples
 
     @cached_property
-    def _palette(self) -> NDArray[np.uint8] | None:
-        if self._file.colorinterp[self._bands[0] - 1].name != "palette":
-            return None
-        palette = np.zeros((2**16, 3), np.uint8)
-        for index, colour in self._file.colormap(self._bands[0]).items():
-            palette[index] = colour[:3]
-        return palette
+    def _table(self) -> NDArray[np.uint8] | None:
+        """Each channel's level for each sample, where there is a palette, fewer than 8 bits, or 0 stands for white."""
+        table = np.zeros((3, 2**16), np.uint8)
+        if self._paletted:
+            for index, colour in self._file.colormap(self._bands[0]).items():
+                table[:, index] = colour[:3]
+            return table
+        levels = np.linspace(0, 255, 2 ** (self._bits or 8)).round()
+        negative = "MINISWHITE" in self._file.tags(ns="IMAGE_STRUCTURE")
+        table[:, : len(levels)] = levels[::-1] if negative else levels
+        return table if negative or self._bits else None

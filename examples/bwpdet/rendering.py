@@ -1,7 +1,7 @@
 """How the samples of a raster become 8-bit colours: which bands, and what stretch."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -9,21 +9,27 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from bwpdet.errors import some
+
 Stretch = tuple[float, float]  # the samples that become black and white
 
 
 def measure_stretch(samples: NDArray[Any]) -> Stretch:
-    """From 0 to the power of two above all but 0.1% of the samples, which is the sensor's range as a rule.
+    """From 0 to the power of two above the bright samples, which is the sensor's range as a rule.
 
+    Those are all but the brightest 0.1%, and all up to ten times the median: a ship may be far less than 0.1% of a sea.
     Samples that are often negative, such as decibels, go from their 0.1% to their 99.9% point.
     """
     values = samples[np.isfinite(samples)].astype(np.float64)
-    if values.size and values.min() < values.max():
-        values = values[values > values.min()]  # a border is filled with the lowest value, often without saying so
-    lowest, tenth, highest = np.quantile(values, [0.001, 0.1, 0.999]).tolist() if values.size else (0, 0, 0)
+    # A border is often filled with the lowest value or the type's highest, without saying so.
+    inner = values[(values > values.min(initial=math.inf)) & (values != 65535)]
+    if not (values := inner if inner.size else values).size:
+        return 0, 1
+    lowest, tenth, median, highest = np.quantile(values, [0.001, 0.1, 0.5, 0.999]).tolist()
     if tenth < 0 and lowest < highest:
         return lowest, highest
-    return 0, 2.0 ** math.ceil(math.log2(highest)) if highest > 0 else 1
+    bright = values.max(where=values <= 10 * median, initial=highest)
+    return 0, 2.0 ** math.ceil(math.log2(bright)) if bright > 0 else 1
 
 
 def usual_stretch(stretches: Sequence[Stretch]) -> Stretch | None:
@@ -35,8 +41,9 @@ def apply_stretch(samples: NDArray[Any], stretch: Stretch) -> NDArray[np.uint8]:
     """256 equal steps from black to white. NaN is black."""
     black, white = stretch
     with np.errstate(over="ignore"):
-        levels = np.subtract(samples, black, dtype=np.result_type(samples, np.float32)) * (256 / (white - black))
-    return np.asarray(np.fmin(np.fmax(levels, 0), 255), np.uint8)
+        levels = np.subtract(samples, black, dtype=np.result_type(samples, np.float32))
+        levels *= 256 / (white - black)
+    return np.asarray(np.fmin(np.fmax(levels, 0, out=levels), 255, out=levels), np.uint8)
 
 
 @dataclass(frozen=True)
@@ -64,8 +71,17 @@ class Rendering:
         return [1, 2, 3] if len(colours) >= 3 else [1, 1, 1]
 
     def choose_stretch(self, own: Stretch) -> Stretch:
-        """The run's stretch, so that a chip looks as its scene does, unless it leaves the image black or white."""
+        """The run's stretch, so that a chip looks as its scene does, unless the image is plainly of another kind."""
         if self.usual is None:
             return own
         black, white = self.usual
-        return self.usual if 1 / 16 <= (own[1] - black) / (white - black) <= 2 else own
+        low, high = ((value - black) / (white - black) for value in own)
+        darkest = 1 / 16 if white == 2**16 else 1 / 128  # what fills 16 bits was made for display, and is never so dark
+        return self.usual if darkest <= high <= 4 and low < 0.9 else own
+
+
+def report_stretches(stretches: Mapping[str, Stretch | None]) -> None:
+    """Say which images got which stretch."""
+    for black, white in sorted({stretch for stretch in stretches.values() if stretch}):
+        names = [name for name, stretch in stretches.items() if stretch == (black, white)]
+        print(f"{len(names)} images are stretched from {black:g} to {white:g}: {some(names)}")

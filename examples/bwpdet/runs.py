@@ -1,10 +1,9 @@
 """Set up a run, or take one up again: its scenes and its checkpoint."""
 
-import hashlib
 import os
 import shutil
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -14,17 +13,17 @@ import torch
 from bwpdet.checkpoint import CHECKPOINT_NAME, Checkpoint
 from bwpdet.config import Config
 from bwpdet.datasets import Dataset, Scene
+from bwpdet.datasets.split import MissingSplit, digest
 from bwpdet.errors import some
 from bwpdet.files import absolute, write_atomically
-from bwpdet.holdout import choose_scenes, hold_out, without
+from bwpdet.holdout import choose_scenes
 from bwpdet.loss import JointLoss
+from bwpdet.migration import migrate_format_1
 from bwpdet.model import Detector
-from bwpdet.names import match_images
 from bwpdet.rendering import Rendering
 from bwpdet.run_folder import SCENES, VAL_LIST, check_free, claimed, locked
-from bwpdet.survey import check_images, deep_images, default_tile, training_stretch
+from bwpdet.survey import check_images, default_tile, training_stretch
 from bwpdet.synthetic import write_scenes
-from bwpdet.text import read_list
 
 
 @dataclass(frozen=True)
@@ -41,13 +40,6 @@ class Run:
         return self.folder / CHECKPOINT_NAME
 
 
-def _digest(scenes: Sequence[Scene]) -> str:
-    digest = hashlib.sha256()
-    for scene in scenes:
-        digest.update(ascii((scene.name, scene.labels.names)).encode() + scene.labels.corners.tobytes())
-    return digest.hexdigest()
-
-
 def _dataset(config: Config, folder: Path) -> Dataset:
     return Dataset(Path(config.data) if config.data else folder / SCENES, config.dota_version)
 
@@ -60,7 +52,7 @@ def _pin(checkpoint: Checkpoint, run: Run) -> None:
     """Save the checkpoint with the images of each split, so that nothing done to the dataset can mix them."""
     root = _dataset(checkpoint.config, run.folder).root
     train, val = ({_key(scene, root): scene.name for scene in scenes} for scenes in (run.train, run.val))
-    replace(checkpoint, train_images=train, val_images=val, data_digest=_digest(run.train)).save(run.checkpoint)
+    replace(checkpoint, train_images=train, val_images=val, data_digest=digest(run.train)).save(run.checkpoint)
 
 
 def _all_horizontal(scenes: Sequence[Scene]) -> bool:
@@ -86,8 +78,7 @@ def _first_checkpoint(config: Config, data: Path) -> tuple[Checkpoint, list[Scen
     )
     classes = sorted({name for scene in train + val for name in scene.labels.names})
     print(f"classes: {', '.join(classes)}; tile: {config.tile}; angle: {config.angle}")
-    if stretch := training_stretch(images, rendering):
-        print(f"samples deeper than 8 bits are stretched from {stretch[0]:g} to {stretch[1]:g}")
+    stretch = training_stretch(images, rendering)
     torch.manual_seed(config.seed)
     model = Detector(config, len(classes), download=config.pretrained)
     return Checkpoint(config, classes, model.state_dict(), usual_stretch=stretch), train, val
@@ -113,41 +104,26 @@ def start_run(config: Config, folder: Path | None) -> Iterator[Run]:
         yield run
 
 
-def _migrate_format_1(checkpoint: Checkpoint, folder: Path, splits: list[list[Scene]]) -> None:
-    """Format 1 holds one digest of both splits, and only `val.txt` says which images validate."""
-    config = checkpoint.config
-    pool = splits[-1]
-    if (folder / VAL_LIST).is_file():
-        named = {scene.name: scene for scene in pool}
-        val = [named[name] for name in match_images(read_list(folder / VAL_LIST), named).values()]
-    else:
-        val = hold_out(pool, config.val_fraction, config.split_seed)[1] if len(splits) == 1 else pool
-    train = without(splits[0], val)
-    if not train or {name for scene in train for name in scene.labels.names} - set(checkpoint.classes):
-        raise ValueError(f"the training labels have changed since {folder} was started")
-    if _digest(train + val) != checkpoint.data_digest:
-        print("the images, their names or their labels are not quite those that the run began with")
-    if deep_images([scene.image for scene in train]):
-        config = replace(config, stretch=[0, 2**16])  # it has learned their high byte
-    _pin(replace(checkpoint, config=config), Run(folder, train, val))
-
-
 def _find_scenes(folder: Path) -> Run:
     checkpoint = Checkpoint.load(folder / CHECKPOINT_NAME)
     config, dataset = checkpoint.config, _dataset(checkpoint.config, folder)
     splits = dataset.whatever_is_there()
     if config.val_data:
-        splits = [splits[0], Dataset(Path(config.val_data), config.dota_version).held_out()]
+        splits.pop("val", None)
+        if Path(config.val_data).exists():
+            with suppress(MissingSplit):
+                splits["val"] = Dataset(Path(config.val_data), config.dota_version).held_out()
     if not checkpoint.train_images:
-        _migrate_format_1(checkpoint, folder, [split.scenes for split in splits])
+        config, train, val = migrate_format_1(checkpoint, folder, splits)
+        _pin(replace(checkpoint, config=config), Run(folder, train, val))
         checkpoint = Checkpoint.load(folder / CHECKPOINT_NAME)
     root = dataset.root
-    there = {_key(scene, root): scene for split in splits for scene in split.scenes}
+    there = {_key(scene, root): scene for split in splits.values() for scene in split.scenes}
     train, val = (
         [replace(there[key], name=name) for key, name in images.items() if key in there]
         for images in (checkpoint.train_images, checkpoint.val_images)
     )
-    if _digest(train) != checkpoint.data_digest:
+    if digest(train) != checkpoint.data_digest:
         gone = some(key for key in checkpoint.train_images if key not in there)
         what = f"images are missing ({gone})" if gone else "labels have changed"
         raise ValueError(f"training {what} since {folder} was started")

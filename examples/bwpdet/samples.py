@@ -17,9 +17,9 @@ from bwpdet.coding import Targets, join_targets, make_targets
 from bwpdet.config import Config
 from bwpdet.datasets import Scene
 from bwpdet.files import writing
-from bwpdet.images import open_image, visit_images
+from bwpdet.images import open_image, stretch_of, visit_images
 from bwpdet.labels import Array
-from bwpdet.rendering import Rendering
+from bwpdet.rendering import Rendering, Stretch, report_stretches
 from bwpdet.tiling import tile_grid
 from bwpdet.zooming import strips, zoomed
 
@@ -42,7 +42,7 @@ def cache_scenes(scenes: Sequence[Scene], zooms: Sequence[float], rendering: Ren
     """Decode and scale each scene once. All workers then map the same files and read only what a tile covers."""
     numbers = {scene.image: number for number, scene in enumerate(scenes)}
 
-    def store(path: Path) -> None:
+    def store(path: Path) -> Stretch | None:
         source = open_image(path, rendering)
         for scale, zoom in enumerate(zooms):
             image, target = zoomed(source, zoom), _cache_file(folder, numbers[path], scale)
@@ -51,9 +51,12 @@ def cache_scenes(scenes: Sequence[Scene], zooms: Sequence[float], rendering: Ren
                     file, {"descr": "|u1", "fortran_order": False, "shape": image.shape}
                 )
                 file.writelines(strip.tobytes() for strip in strips(image, zoom))
+        return stretch_of(source)
 
     folder.mkdir(exist_ok=True)
-    visit_images("decoding", list(numbers), store)
+    report_stretches(
+        dict(zip((scene.name for scene in scenes), visit_images("decoding", list(numbers), store), strict=True))
+    )
 
 
 class TileDataset(Dataset[Sample]):

@@ -4,8 +4,8 @@ from collections import deque
 from collections.abc import Sequence
 from pathlib import Path
 
-from bwpdet.headers import Orientation, read_header
-from bwpdet.images import image_shape, open_image, visit_images
+from bwpdet.headers import read_header
+from bwpdet.images import image_shape, open_image, stretch_of, visit_images
 from bwpdet.rasters import Raster
 from bwpdet.rendering import Rendering, Stretch, usual_stretch
 from bwpdet.zooming import strips
@@ -38,4 +38,5 @@ def training_stretch(paths: Sequence[Path], rendering: Rendering) -> Stretch | N
     """The stretch that suits the deep images among `paths`, if there are any."""
     deep = deep_images(paths)
     spread = deep[:: len(deep) // _MEASURED_IMAGES + 1]
-    return usual_stretch(visit_images("measuring", spread, lambda path: Raster(path, Orientation(), rendering).stretch))
+    stretches = visit_images("measuring", spread, lambda path: stretch_of(open_image(path, rendering)))
+    return usual_stretch([stretch for stretch in stretches if stretch])

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 import torch
 from bwpdet.augment import jitter_colour, random_view, warp_boxes, warp_image
-from bwpdet.images import zoom_image
+from bwpdet.zooming import zoom_image
 
 import rotloss
 

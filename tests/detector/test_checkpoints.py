@@ -1,3 +1,4 @@
+import hashlib
 import json
 import shutil
 from dataclasses import replace
@@ -45,9 +46,13 @@ def test_format_1_gives_the_detections_that_it_gave(tmp_path):
     assert not notices_the_centre(config)  # it resumes with the concentric JIoU that it began with
 
 
-def released_run(folder, data, val):
+def released_run(folder, data, val, order=()):
+    """`order` names the training and then the validation images, each labelled `SHIP`, as the run knew them."""
     folder.mkdir()
-    torch.save(format_1(data=str(data), size=64, tile=64, epochs=1, batch_size=2), folder / "last.pt")
+    corners = np.array(SHIP.split()[:8], float).tobytes()
+    digest = hashlib.sha256(b"".join(f"('{name}', ('ship',))".encode() + corners for name in order)).hexdigest()
+    contents = format_1(data=str(data), size=64, tile=64, epochs=1, batch_size=2)
+    torch.save(contents | {"data_digest": digest}, folder / "last.pt")
     (folder / "val.txt").write_text("".join(f"{name}\n" for name in val))
     return folder
 
@@ -61,7 +66,7 @@ def test_format_1_resumes_with_its_own_split_and_becomes_format_2(tree, tmp_path
     data = tree(
         {path: text for name in "abcd" for path, text in ((f"images/{name}.png", None), (f"labelTxt/{name}.txt", SHIP))}
     )
-    folder = released_run(tmp_path / "run", data, "bd")
+    folder = released_run(tmp_path / "run", data, "bd", "acbd")
     (data / "images/d.png").unlink()
     weights = Checkpoint.load(folder / "last.pt").model
     assert names(folder) == [["a", "c"], ["b"]]
@@ -84,20 +89,35 @@ def test_format_1_resumes_with_its_own_split_and_becomes_format_2(tree, tmp_path
         ("train: D:/images/train\nval: D:/images/val", "x/b"),
         ("train: images\nval: images/x", "b"),
         ("train: images/y\nval: images/x\ntest: images", "b"),
+        ("train: images\nval: gone\ntest: test/images", "x/b"),
+        ("train: images\nvalidation: test/images", "x/b"),
     ],
 )
 def test_format_1_resumes_on_a_description_that_a_new_run_reads_otherwise(tree, tmp_path, description, val):
-    files, label = {"data.yaml": f"{description}\nnames: [ship]"}, "0 .1 .1 .5 .2 .4 .6 0 .5"
+    files, label = {"data.yaml": f"{description}\nnames: [ship]"}, "0 .1 .2 .5 .4 .45 .8 .05 .6"
+    files |= {"test/images/c.png": None, "test/labels/c.txt": label}
     for name in ("y/a", "x/b"):
         files |= {f"images/{name}.png": None, f"labels/{name}.txt": label}
-    folder = released_run(tmp_path / "run", tree(files), [val])
+    folder = released_run(tmp_path / "run", tree(files), [val], "ab")
     assert names(folder) == names(folder) == [["a"], ["b"]]
+
+
+def test_format_1_that_validated_on_its_training_images_goes_on_so(tree, tmp_path):
+    files = {"data.yaml": "train: images\nval: images\nnames: [ship]", "images/a.png": None}
+    folder = released_run(tmp_path / "run", tree(files | {"labels/a.txt": "0 .1 .2 .5 .4 .45 .8 .05 .6"}), "a", "aa")
+    assert names(folder) == [["a"], ["a"]]
+
+
+def test_format_1_refuses_changed_labels(tree, tmp_path):
+    data = tree({"labelTxt/a.txt": SHIP * 2, "labelTxt/b.txt": SHIP, "images/a.png": None, "images/b.png": None})
+    with pytest.raises(ValueError, match="have changed"):
+        names(released_run(tmp_path / "run", data, "b", "ab"))
 
 
 def test_format_1_goes_on_with_the_high_byte_of_16_bit_images(tree, raster, tmp_path):
     data = tree({"labelTxt/a.txt": SHIP, "labelTxt/b.txt": SHIP, "images/b.png": None})
     raster(np.full((10, 20, 3), 2000, np.uint16), data / "images/a.tif")
-    folder = released_run(tmp_path / "run", data, "b")
+    folder = released_run(tmp_path / "run", data, "b", "ab")
     assert names(folder) == [["a"], ["b"]]
     assert Checkpoint.load(folder / "last.pt").config.stretch == [0, 65536]
 

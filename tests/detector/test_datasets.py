@@ -15,6 +15,8 @@ SIDES = "<{0}cx>6</{0}cx><{0}cy>4</{0}cy><{0}w>8</{0}w><{0}h>4</{0}h>"
 HRSC = f"<HRSC_Image><HRSC_Object>{SIDES.format('mbox_')}<mbox_ang>0</mbox_ang></HRSC_Object></HRSC_Image>"
 ROBNDBOX = f"<robndbox>{SIDES.format('')}<angle>0</angle></robndbox>"
 ROLABELIMG = f"<annotation><object><name>boat</name>{ROBNDBOX}</object></annotation>"
+FLAT = dict.fromkeys(f"images/{name}.png" for name in "abc")
+LISTS = {"ImageSets/train.txt": "a\nb", "ImageSets/val.txt": "c"}
 CORNERS = [[[2, 2], [10, 2], [10, 6], [2, 6]]]
 
 
@@ -84,6 +86,23 @@ def test_both_splits_are_of_one_dota_version(dota):
         Dataset(dota, "1.0").train()
 
 
+@pytest.mark.parametrize(("folder", "version"), [("DOTA-v1.5", "1.5"), ("DOTAv2.0", "2.0"), ("DOTA-v1.5_trials", None)])
+def test_a_version_in_the_datasets_own_name(tree, folder, version):
+    root = tree({f"{folder}/val/labelTxt/a.txt": DOTA})
+    assert Dataset(root / folder / "val", with_images=False).held_out().dota_version == version
+
+
+def test_a_split_that_is_asked_for_must_be_there(tree):
+    with pytest.raises(ValueError, match="has no val split"):
+        truth(tree({"labelTxt/a.txt": DOTA}), split="val")
+
+
+def test_a_link_to_a_folder_above_is_not_followed(tree):
+    root = tree({"images/a.png": None})
+    (root / "images/again").symlink_to(root)
+    assert find_files(root) == [root / "images/a.png"]
+
+
 def test_what_is_left_out_is_reported(tree):
     files = {"images/a.png": None, "labelTxt/a.txt": DOTA + "1 1 1 1 1 5 1 5 ship\n"}
     report = read_split(tree(files | {"images/b.png": None, "labelTxt/c.txt": DOTA})).describe()
@@ -129,7 +148,7 @@ def test_yolo(tree, description, pattern, folder):
         for name, split in (("train", dataset.train()), ("val", dataset.val())):
             assert contents(split) == expected
             assert name in split.scenes[0].image.relative_to(root).parts
-    assert truth(root) == truth(root / folder) == expected
+    assert truth(root) == truth(root / folder) == truth(root / folder.replace("images", "labels")) == expected
 
 
 @pytest.mark.parametrize("path", ["../datasets/boats", "{root}/datasets/boats", "datasets/boats", "boats"])
@@ -146,7 +165,9 @@ def test_path_comes_before_the_yamls_own_folder(tree, monkeypatch, path):
 
 def test_label_studio(tree):
     files = {"images/a.png": None, "labels/a.txt": YOLO, "classes.txt": "car\r\nfishing boat\r\n", "notes.json": "{}"}
-    assert contents(Dataset(tree(files)).train()) == {"a": ("fishing boat",)}
+    above = {"dota8.yaml": "names: [plane, ship]", "export/deploy.yaml": "a: 1\n---\nb: 2"}
+    root = tree({f"export/{name}": text for name, text in files.items()} | above)
+    assert contents(Dataset(root / "export").train()) == {"a": ("fishing boat",)}
 
 
 def test_repeated_objects_are_counted_and_dropped(tree):
@@ -189,11 +210,27 @@ def test_a_wrong_description_stops_the_run(tree, description, message):
         yolo_files("{split}/{kind}") | {"classes.txt": "a\nb"},
         {name.replace("labels", "labelTxt"): text and DOTA for name, text in yolo_files().items()},
         {name.replace(".txt", ".xml"): text and ROLABELIMG for name, text in yolo_files("scenes/{split}").items()},
+        FLAT | {"labelTxt/a.txt": DOTA, "labelTxt/b.txt": DOTA, "labelTxt/c.txt": DOTA} | LISTS,
+        FLAT | {"DOTA-v1.5_train/a.txt": DOTA, "DOTA-v1.5_train/b.txt": DOTA, "DOTA-v1.5_val/c.txt": DOTA},
+        {(f"labelTxt/{name[-5:]}" if text else name): text and DOTA for name, text in yolo_files().items()},
+        yolo_files("{kind}") | {"data.yaml": "Train: images\nValid: v.txt\nnc: 2", "v.txt": "./images/c.png"},
     ],
-    ids=["val within train", "images/val", "val/images", "dota", "xml"],
+    ids=[
+        "val within train",
+        "images/val",
+        "val/images",
+        "dota",
+        "xml",
+        "ImageSets",
+        "labels apart",
+        "images apart",
+        "other keys",
+    ],
 )
 def test_validation_images_are_never_trained_on(tree, files):
-    assert chosen(tree(files)) == [["a", "b"], ["c"]]
+    root = tree(files)
+    assert chosen(root) == [["a", "b"], ["c"]]
+    assert list(truth(root)) == list(truth(root, split="val")) == ["c"]
 
 
 def test_nor_are_their_copies(tree, tmp_path):

@@ -7,6 +7,7 @@ import numpy as np
 import PIL.Image
 import PIL.ImageOps
 import pytest
+import rasterio
 from bwpdet.headers import read_header
 from bwpdet.images import image_shape, open_image, read_image
 from bwpdet.rendering import Rendering, measure_stretch, usual_stretch
@@ -63,13 +64,24 @@ def test_bands_can_be_chosen(raster, name):
 
 @pytest.mark.parametrize(
     ("dtype", "fill", "declared"),
-    [("uint16", 65535, True), ("int16", -9999, True), ("int16", -9999, False), ("float32", math.nan, False)]
+    [
+        ("uint16", 60000, True),
+        
+        ("int16", -9999, True),
+        ("int16", -9999, False),
+        ("float32", math.nan, False),
+    ]
     + [("float32", fill, declared) for fill, declared in ((3.4e38, True), (-3.4e38, False))],
 )
 def test_no_data_is_black_and_does_not_move_the_stretch(raster, dtype, fill, declared):
     samples = np.pad(DEEP.astype(dtype) * 8, [(0, 200), (0, 0), (0, 0)], constant_values=fill)
     image = read_image(raster(samples, nodata=fill if declared else None))
     np.testing.assert_array_equal(image, np.pad(BOAT, [(0, 200), (0, 0), (0, 0)]))
+
+
+def test_nor_does_a_white_border(raster):
+    image = read_image(raster(np.pad(DEEP * 8, [(0, 200), (0, 0), (0, 0)], constant_values=65535)))
+    np.testing.assert_array_equal(image[:64], BOAT)
 
 
 def test_decibels_and_empty_scenes(raster):
@@ -83,6 +95,14 @@ def test_a_few_glints_do_not_darken_a_scene():
     assert measure_stretch(np.append(np.arange(2000).repeat(5), [60_000] * 3)) == (0, 2048)
 
 
+def test_a_lone_ship_on_a_dark_sea_is_not_burnt_out():
+    assert measure_stretch(np.append(np.arange(80, 120).repeat(250), [900] * 3)) == (0, 1024)
+
+
+def test_a_declared_depth_is_the_stretch(raster):
+    np.testing.assert_array_equal(read_image(raster(DEEP, nbits=11)), BOAT // 8)
+
+
 def test_a_window_has_its_scenes_stretch(raster):
     scene = open_image(raster(np.vstack([DEEP, DEEP * 8])))
     np.testing.assert_array_equal(scene[:64, :], BOAT // 8)
@@ -91,8 +111,10 @@ def test_a_window_has_its_scenes_stretch(raster):
 def test_a_runs_stretch_holds_for_its_dark_chips_and_not_for_another_sensor(raster):
     run = Rendering(usual=usual_stretch([(0, 512)] * 8 + [(0, 2048)] * 11 + [(0, 65536)]))
     np.testing.assert_array_equal(read_image(raster(DEEP * 2), run), BOAT // 4)
-    for other in (DEEP * 257, BOAT / 255):
-        np.testing.assert_array_equal(read_image(raster(other), run), BOAT)
+    np.testing.assert_array_equal(read_image(raster(DEEP // 8), run), BOAT // 64)
+    others = [(DEEP * 257, run.usual), (BOAT / 255, run.usual), (DEEP * 8, (0, 65536)), (BOAT / 255, (-25, 0))]
+    for samples, usual in others:
+        np.testing.assert_array_equal(read_image(raster(samples), Rendering(usual=usual)), BOAT)
     np.testing.assert_array_equal(read_image(raster(DEEP + 1000), Rendering(None, [1000, 1256], run.usual)), BOAT)
 
 
@@ -104,6 +126,18 @@ def test_a_runs_stretch_holds_for_its_dark_chips_and_not_for_another_sensor(rast
 )
 def test_8_bit_images_have_the_pixels_that_opencv_gives(tmp_path, mode, suffix):
     PIL.Image.fromarray(NOISE).convert(mode).save(path := tmp_path / f"a.{suffix}")
+    np.testing.assert_array_equal(read_image(path), cv2.imread(str(path))[..., ::-1])
+
+
+@pytest.mark.parametrize(
+    ("samples", "options"),
+    [
+        (NOISE, {"compress": "jpeg", "photometric": "ycbcr", "tiled": True}),
+        (NOISE[..., :1], {"photometric": "miniswhite"}),
+    ],
+)
+def test_so_have_the_tiffs_that_a_gis_writes(raster, samples, options):
+    path = raster(samples, **options)
     np.testing.assert_array_equal(read_image(path), cv2.imread(str(path))[..., ::-1])
 
 
@@ -141,7 +175,19 @@ def test_a_file_cannot_point_to_others(raster, tmp_path):
         read_image(tmp_path / "a.tif")
 
 
-def test_what_cannot_be_shown_is_refused(raster):
+def test_a_scene_may_have_billions_of_pixels(tmp_path):
+    with rasterio.open(tmp_path / "a.tif", "w", None, 50_000, 60_000, 3, dtype="uint8", tiled=True, sparse_ok=True):
+        pass
+    assert image_shape(tmp_path / "a.tif") == (60_000, 50_000)
+    assert open_image(tmp_path / "a.tif")[-2:, -3:].tolist() == [[[0] * 3] * 3] * 2
+
+
+def test_what_cannot_be_shown_is_refused(raster, tmp_path):
+    one_strip = {"dtype": "uint16", "compress": "lzw", "blockysize": 20_000, "sparse_ok": True}
+    with rasterio.open(tmp_path / "a.tif", "w", None, 20_000, 20_000, 3, **one_strip):
+        pass
+    with pytest.raises(ValueError, match="TILED=YES"):
+        read_image(tmp_path / "a.tif")
     with pytest.raises(ValueError, match="complex"):
         read_image(raster(np.ones((2, 2, 1), np.complex64)))
     with pytest.raises(ValueError, match="limit is 200000 a side"):

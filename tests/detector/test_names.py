@@ -19,13 +19,18 @@ def test_names(paths, names):
 
 
 def test_a_name_may_give_more_or_fewer_folders():
-    known = ["P3", "CAR/1", "PLANE/1", "PLANE/2", "x.y"]
+    known = {name: Path(f"/labels/{name}.txt") for name in ("P3", "CAR/1", "PLANE/1", "PLANE/2", "x.y")}
     expected = {"images/P3": "P3", "2": "PLANE/2", ".\\set\\CAR\\1.PNG": "CAR/1", "x.y": "x.y"}
     assert match_images([*expected, "SHIP/1", "P33"], known) == expected
     with pytest.raises(ValueError, match="'1' could be any of CAR/1, PLANE/1"):
         match_images(["1"], known)
     with pytest.raises(ValueError, match="'train/P3' and 'val/P3' could both be"):
         match_images(["train/P3", "val/P3"], known)
+
+
+def test_folders_must_agree_with_the_images_path_where_it_is_known():
+    known = {"f0": Path("/data/images/val/f0.png")}
+    assert match_images(["train/f0", "val/f0"], known) == {"val/f0": "f0"}
 
 
 def test_every_class_has_its_own_text_and_colour():

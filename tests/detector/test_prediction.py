@@ -190,6 +190,13 @@ def test_geojson_is_in_longitude_and_latitude(tmp_path, raster, options, bounds)
     assert polygon.exterior.is_ccw
 
 
+def test_a_world_file_with_its_prj(tmp_path):
+    write_image(tmp_path / "a.png", np.zeros((64, 96, 3), np.uint8))
+    (tmp_path / "a.pgw").write_text("2\n0\n0\n-2\n1000001\n5999999\n")
+    (tmp_path / "a.prj").write_text(rasterio.CRS.from_epsg(3857).to_wkt(version="WKT1_ESRI"))
+    assert outline(tmp_path, tmp_path / "a.png").bounds == pytest.approx(MERCATOR_BOUNDS, abs=1e-8)
+
+
 def test_geojson_is_cut_at_the_antimeridian(tmp_path, raster):
     edge = Affine(2, 0, math.pi * RADIUS - 96, 0, -2, 0)
     parts = outline(tmp_path, raster(np.zeros((64, 96, 1), np.uint8), crs="EPSG:3857", transform=edge)).geoms

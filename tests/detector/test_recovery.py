@@ -1,6 +1,7 @@
 """Whatever stops a run, a command goes on from there."""
 
 import os
+import shutil
 import subprocess
 import sys
 import time
@@ -65,6 +66,15 @@ def test_a_run_survives_the_loss_of_validation_images(tmp_path, capsys, data, ha
     train.main(["--resume", str(run.folder)])
     assert report in capsys.readouterr().out
     assert ("map50" in Checkpoint.load(run.checkpoint).history[0]) == (count == 1)
+
+
+@pytest.mark.parametrize("apart", [False, True])
+@pytest.mark.parametrize("gone", ["data/val", "data/val/images"])
+def test_a_run_survives_the_loss_of_its_validation_folder(tmp_path, command, gone, apart):
+    train.main([*command, *["--data", f"{tmp_path}/data/train", "--val-data", f"{tmp_path}/data/val"] * apart])
+    shutil.rmtree(tmp_path / gone)
+    with resume_run(tmp_path / "run") as run:
+        assert (len(run.train), run.val) == (8, [])
 
 
 @pytest.mark.usefixtures("command")

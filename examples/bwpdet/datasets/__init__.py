@@ -8,19 +8,21 @@ from pathlib import Path
 
 from bwpdet.datasets import annotations as xml
 from bwpdet.datasets import dota, plain, yolo
-from bwpdet.datasets.description import SUFFIXES, Description, find_class_list, find_description, read_description
-from bwpdet.datasets.split import MissingSplit, Scene, Split
+from bwpdet.datasets.description import SUFFIXES, Description, find_description, find_yaml, read_description
+from bwpdet.datasets.split import SPLITS, MissingSplit, Scene, Split
+from bwpdet.errors import some
 from bwpdet.files import absolute, find_files, subfolder, subfolders
 
 __all__ = ["SPLITS", "Dataset", "Scene", "Split", "read_split"]
 
-SPLITS = {"train": ("train", "trainval", "training"), "val": ("val", "valid", "validation"), "test": ("test",)}
 Readers = dict[str, Callable[[], Split]]
 
 
-def _split_of(path: Path, root: Path) -> str:
-    folders = {part.lower() for part in path.relative_to(root).parent.parts}
-    return next((name for name in ("val", "test") if folders & set(SPLITS[name])), "train")
+def _split_of(scene: Scene, root: Path) -> str:
+    """By the folders of its files, such as `val` or `DOTA-v1.5_val`."""
+    paths = [path.relative_to(root) for path in (scene.image, scene.label_file) if path and path.is_relative_to(root)]
+    words = {folder.lower().rpartition("_")[2] for path in paths for folder in path.parent.parts}
+    return next((name for name in ("val", "test") if words & set(SPLITS[name])), "train")
 
 
 @dataclass(frozen=True)
@@ -44,18 +46,18 @@ class Dataset:
     def held_out(self, name: str | None = None) -> Split:
         """The named split. By default it is the validation split, else the one that a run holds images out of."""
         splits = self._splits
-        if name and name not in splits and set(splits) != {"train"}:
+        if name and name not in splits:
             raise ValueError(f"{self.path} has no {name} split, only {' and '.join(splits)}")
         return next(splits[choice] for choice in (name, "val", "train", "test") if choice in splits)()
 
-    def whatever_is_there(self) -> list[Split]:
-        """For a run that knows its images: the training and validation splits that are found, else any others."""
-        found: list[Split] = []
-        for name, read in sorted(self._splits.items(), key=lambda item: item[0] == "test"):
-            if name != "test" or len(found) < len(self._splits) - 1 or not found:
+    def whatever_is_there(self) -> dict[str, Split]:
+        """For a run that knows its images: the splits that are found, and test only if train is not."""
+        found: dict[str, Split] = {}
+        for name in SPLITS:
+            if name in self._splits and not (name == "test" and "train" in found):
                 with suppress(MissingSplit):
-                    found.append(read())
-        return found or [self.read_folder(self.root)]
+                    found[name] = self._splits[name]()
+        return found or {"train": self.read_folder(self.root)}
 
     @property
     def root(self) -> Path:
@@ -75,6 +77,8 @@ class Dataset:
             split = plain.read_nwpu_folder(folder, truth)
         elif labels := dota.label_folders(folder):
             split = dota.read_folders(labels, self.dota_version, with_images=self.with_images)
+        elif (images := yolo.images_of(folder)) and (description := find_description(images)):
+            split = yolo.read_sources([images], description)
         elif self._holds_only_labels(folder):
             split = dota.read_folders([folder], self.dota_version, with_images=False)
         else:
@@ -93,22 +97,22 @@ class Dataset:
         images = subfolder(folder, "images") or (folder if "images" in (folder.name, folder.parent.name) else None)
         if images is None or (not yolo.has_labels(images) and xml.has_annotations(folder)):
             return None
-        above = [folder, *folder.parents[:2]]
-        if description := self._description() or find_description(above) or find_class_list(above):
+        if description := self._description() or find_description(folder):
             return yolo.read_sources([images], description)
         if xml.has_annotations(folder):
             return None
         raise ValueError(f"{folder} has images but neither DOTA's labelTxt/ nor YOLO's data.yaml or classes.txt")
 
     def _holds_only_labels(self, folder: Path) -> bool:
-        if self.with_images or folder.parent.name == "images" or folder.name == "images" or xml.has_annotations(folder):
-            return False
-        return dota.is_label_folder(folder) or not subfolders(folder) or not find_files(folder)
+        if self.with_images or dota.is_label_folder(folder):
+            return not self.with_images
+        other_layout = "images" in (folder.name, folder.parent.name) or xml.has_annotations(folder)
+        return not other_layout and not (subfolders(folder) and find_files(folder))
 
     def _description(self) -> Description | None:
         if not self.path.is_file():
             root = self.root
-            return None if dota.label_folders(subfolder(root, *SPLITS["train"]) or root) else find_description([root])
+            return None if dota.label_folders(subfolder(root, *SPLITS["train"]) or root) else find_yaml(root)
         if self.path.suffix.lower() not in SUFFIXES or not (description := read_description(self.path)):
             raise ValueError(f"{self.path} is neither a folder nor a YAML file with names: or nc:")
         return description
@@ -118,15 +122,21 @@ class Dataset:
         if not (sets := subfolder(self.root, "imagesets")):
             return {}
         sets = subfolder(sets, "main") or sets
-        whole = subfolder(self.root, "fulldataset")
         readers: Readers = {}
         for name, spellings in SPLITS.items():
-            own = subfolder(self.root, *SPLITS[name]) or subfolder(self.root, "train")
             if lists := [path for word in spellings if (path := sets / f"{word}.txt").is_file()]:
-                readers[name] = partial(
-                    xml.read_folder, whole or own or self.root, lists[0], with_images=self.with_images
-                )
-        return readers if xml.has_annotations(self.root) else {}
+                folder = subfolder(self.root, "fulldataset", *spellings, "train") or self.root
+                readers[name] = partial(self._read_listed, folder, lists[0])
+        return readers
+
+    def _read_listed(self, folder: Path, file: Path) -> Split:
+        whole = self.read_folder(folder)
+        scenes, unknown = whole.listed_in(file)
+        if not scenes:
+            raise MissingSplit(f"none of the images that {file} lists is in {folder} with labels: {some(unknown)}")
+        return replace(
+            whole, source=f"{file.name} of {whole.source}", scenes=scenes, missing_images=[*map(Path, unknown)]
+        )
 
     def _folder_splits(self) -> Readers:
         folders = {name: subfolder(self.root, *spellings) for name, spellings in SPLITS.items()}
@@ -141,13 +151,13 @@ class Dataset:
         whole = self.read_folder(self.root)
         parts: dict[str, list[Scene]] = {}
         for scene in whole.scenes:
-            parts.setdefault(_split_of(scene.image, self.root), []).append(scene)
-        if len(parts) == 1:
-            return {"train": lambda: whole}
-        return {
-            name: replace(whole, source=f"{name} images of {whole.source}", scenes=scenes, missing_labels=[]).rename
-            for name, scenes in parts.items()
-        }
+            parts.setdefault(_split_of(scene, self.root), []).append(scene)
+
+        def read(name: str) -> Split:
+            part = replace(whole, source=f"{name} images of {whole.source}", scenes=parts[name])
+            return part.rename()
+
+        return {name: partial(read, name) for name in parts} if len(parts) > 1 else {"train": lambda: whole}
 
 
 def read_split(folder: Path) -> Split:

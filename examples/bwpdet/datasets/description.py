@@ -1,17 +1,17 @@
 """A YOLO dataset's description: `data.yaml`, or the `classes.txt` that labelling tools write."""
 
-from collections.abc import Iterable
+import re
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import yaml
 
+from bwpdet.datasets.split import SPLITS
 from bwpdet.files import absolute
 from bwpdet.text import MIB, clip, parse_lines, read_text
 
 SUFFIXES = (".yaml", ".yml")
-_KEYS = {"train": ("train",), "val": ("val", "validation"), "test": ("test",)}
 _NULLS = ("", "~", "null", "Null", "NULL")
 _MAX_CLASSES = 100_000
 
@@ -75,12 +75,16 @@ def _names(contents: dict[str, Any]) -> dict[int, str]:
 def read_description(file: Path) -> Description | None:
     """None if the YAML describes something else. Its `download:` script is never run."""
     text = read_text(file, MIB)
+    if not re.search(r"\b(names|nc)\b", text):
+        return None
     try:
         loaded = yaml.load(text, yaml.BaseLoader)  # a class called "no" or "007" stays text
         contents = (
-            {key: value for key, value in loaded.items() if value not in _NULLS} if isinstance(loaded, dict) else {}
+            {key.lower(): value for key, value in loaded.items() if value not in _NULLS}
+            if isinstance(loaded, dict)
+            else {}
         )
-        declared = {split: key for split, keys in _KEYS.items() for key in reversed(keys) if contents.get(key)}
+        declared = {split: key for split, keys in SPLITS.items() for key in reversed(keys) if contents.get(key)}
         if "names" not in contents and not ("nc" in contents and declared):
             return None
         entries = {split: _texts(key, contents[key]) for split, key in declared.items()}
@@ -90,19 +94,24 @@ def read_description(file: Path) -> Description | None:
         raise ValueError(f"{file}: {clip(error, 500)}") from error
 
 
-def find_description(folders: Iterable[Path]) -> Description | None:
-    """That of the first folder to have one. `data.yaml` and a file named after its folder come before others."""
-    for folder in folders:
-        files = [path for path in folder.glob("[!.]*") if path.suffix.lower() in SUFFIXES]
-        for file in sorted(files, key=lambda path: (path.stem not in ("data", folder.name), path)):
-            if description := read_description(file):
-                return description
+def find_yaml(folder: Path) -> Description | None:
+    """`data.yaml` and a file named after its folder come before others."""
+    files = [path for path in folder.glob("[!.]*") if path.suffix.lower() in SUFFIXES]
+    for file in sorted(files, key=lambda path: (path.stem not in ("data", folder.name), path)):
+        if description := read_description(file):
+            return description
     return None
 
 
-def find_class_list(folders: Iterable[Path]) -> Description | None:
+def _find_class_list(folder: Path) -> Description | None:
     """Label Studio writes `classes.txt` beside `labels/`, and other tools in it."""
-    for file in (folder / name for folder in folders for name in ("classes.txt", "labels/classes.txt")):
+    for file in (folder / "classes.txt", folder / "labels/classes.txt"):
         if file.is_file() and (names := parse_lines(file, lambda line: [line], MIB)):
             return Description(file, dict(enumerate(names)))
     return None
+
+
+def find_description(split: Path) -> Description | None:
+    """The nearest of either kind, in a split's folder or the two above it."""
+    found = (find(folder) for folder in (split, *split.parents[:2]) for find in (find_yaml, _find_class_list))
+    return next(filter(None, found), None)

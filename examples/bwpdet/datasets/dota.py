@@ -1,5 +1,6 @@
 """DOTA 1.0, 1.5 and 2.0, as their archives unpack."""
 
+import os
 import re
 from collections.abc import Sequence
 from dataclasses import replace
@@ -7,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from bwpdet.datasets.split import Split, label_files
+from bwpdet.datasets.split import MissingSplit, Split, label_files
 from bwpdet.files import find_files, subfolder, subfolders
 from bwpdet.labels import Labels, read_dota
 from bwpdet.names import by_name
@@ -19,9 +20,9 @@ _NOT_ORIENTED = re.compile(r"hbb|task2|reclabel|(^|/)meta(/|$)", re.IGNORECASE) 
 
 
 def label_folders(folder: Path) -> list[Path]:
-    """The folders in `folder` that are named as DOTA's labels are, `annfiles` last."""
-    found = [path for path in subfolders(folder) if _LABEL_FOLDER.fullmatch(path.name)]
-    return sorted(found, key=lambda path: not path.name.lower().startswith("labeltxt"))
+    """The folders in `folder` that are named as DOTA's labels are, or else as MMRotate's tiles' are."""
+    found = [path for path in subfolders(folder) if is_label_folder(path)]
+    return [path for path in found if path.name.lower() != "annfiles"] or found
 
 
 def is_label_folder(folder: Path) -> bool:
@@ -34,10 +35,14 @@ def _version_in(path: Path) -> str | None:
     return [None, *_VERSION.findall(path.as_posix())][-1]
 
 
+def _version_above(split: Path) -> str | None:
+    """That of DOTA-v1.5/val/labelTxt, but not of a folder whose name only mentions a version."""
+    return next((match[1] for folder in (split, split.parent) if (match := _VERSION.fullmatch(folder.name))), None)
+
+
 def _files_by_version(folders: Sequence[Path]) -> dict[str | None, list[Path]]:
     versions: dict[str | None, list[Path]] = {}
     for folder in folders:
-        own: dict[str | None, list[Path]] = {}
         paths = label_files(folder)
         below = {parent: parent.relative_to(folder) for parent in {path.parent for path in paths}}
         oriented = {
@@ -47,8 +52,7 @@ def _files_by_version(folders: Sequence[Path]) -> dict[str | None, list[Path]]:
         }
         for path in paths:
             if path.parent in oriented:
-                own.setdefault(oriented[path.parent], []).append(path)
-        versions = own | versions
+                versions.setdefault(oriented[path.parent], []).append(path)
     return versions
 
 
@@ -58,10 +62,10 @@ def read_folders(folders: Sequence[Path], version: str | None, *, with_images: b
     present = [known for known in (None, *VERSIONS) if known in versions]
     if not present:
         raise ValueError(f"{folders[0]} holds no .txt label files")
-    if version and version not in present and None not in present:
-        raise ValueError(f"{root} has no labels of DOTA {version}, only of {' and '.join(map(str, present))}")
+    if version and version not in present and present != [None] and (version != "1.0" or None not in present):
+        raise ValueError(f"{root} has no labels of DOTA {version}, only of {' and '.join(filter(None, present))}")
     chosen = version if version in present else present[0]
-    version = version or chosen or (_version_in(root) if len(present) == 1 else None)
+    version = version or chosen or (_version_above(root) if len(present) == 1 else None)
     counts_difficult = version not in (None, "1.0")
 
     def read(path: Path) -> Labels:
@@ -73,5 +77,10 @@ def read_folders(folders: Sequence[Path], version: str | None, *, with_images: b
     if others := [known for known in present if known not in (None, chosen)]:
         notes += [f"--dota-version chooses {' or '.join(map(str, others))}"]
     labels = by_name(versions[chosen])
-    images = by_name(find_files(subfolder(root, "images") or root / "images")) if with_images else labels
-    return Split(f"{versions[chosen][0].parent} ({'; '.join(notes)})", version).add(images, labels, read)
+    if not (pictures := subfolder(root, "images")) and with_images:
+        raise MissingSplit(f"{root} has DOTA's labels, and no images/ beside them")
+    paths = find_files(pictures) if pictures else []
+    images = by_name(paths) if with_images else labels | {path.stem: path for path in paths if path.stem in labels}
+    return Split(f"{os.path.commonpath([path.parent for path in versions[chosen]])} ({'; '.join(notes)})", version).add(
+        images, labels, read
+    )

@@ -1,14 +1,17 @@
 """Images paired with their labels."""
 
-from collections.abc import Callable, Mapping
+import hashlib
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from bwpdet.errors import some
 from bwpdet.files import find_files
 from bwpdet.labels import Labels
-from bwpdet.names import name_images
+from bwpdet.names import match_images, name_images
+from bwpdet.text import read_list
 
+SPLITS = {"train": ("train", "trainval", "training"), "val": ("val", "valid", "validation"), "test": ("test",)}
 _NOT_LABELS = ("readme.txt", "classes.txt")
 
 
@@ -28,6 +31,15 @@ class Scene:
     name: str
     image: Path
     labels: Labels
+    label_file: Path | None = None
+
+
+def digest(scenes: Sequence[Scene]) -> str:
+    """Changes when the scenes' names or labels do. Checkpoints store it."""
+    total = hashlib.sha256()
+    for scene in scenes:
+        total.update(ascii((scene.name, scene.labels.names)).encode() + scene.labels.corners.tobytes())
+    return total.hexdigest()
 
 
 @dataclass
@@ -43,7 +55,9 @@ class Split:
 
     def add(self, images: Mapping[str, Path], labels: Mapping[str, Path], read: Callable[[Path], Labels]) -> "Split":
         """Add the images and label files that share a name, and note the rest."""
-        self.scenes += [Scene(name, path, read(labels[name])) for name, path in images.items() if name in labels]
+        self.scenes += [
+            Scene(name, path, read(labels[name]), labels[name]) for name, path in images.items() if name in labels
+        ]
         self.missing_labels += [path for name, path in images.items() if name not in labels]
         self.missing_images += [path for name, path in labels.items() if name not in images]
         return self
@@ -65,6 +79,19 @@ class Split:
         names = name_images([scene.image for scene in self.scenes] + self.missing_labels)
         self.scenes = [replace(scene, name=name) for scene, name in zip(self.scenes, names, strict=False)]
         return self
+
+    @property
+    def images(self) -> dict[str, Path]:
+        """The scenes' files, by name."""
+        return {scene.name: scene.image for scene in self.scenes}
+
+    def listed_in(self, file: Path) -> tuple[list[Scene], list[str]]:
+        """The scenes that a text file lists, and the lines that mean none of them."""
+        if not (lines := read_list(file)):
+            raise MissingSplit(f"{file} lists no images")
+        matches = match_images(lines, self.images)
+        chosen = set(matches.values())
+        return [scene for scene in self.scenes if scene.name in chosen], [line for line in lines if line not in matches]
 
     def describe(self) -> str:
         """What the split holds, and everything that is left out."""

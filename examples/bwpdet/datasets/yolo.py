@@ -22,6 +22,12 @@ def _label_folder(images: Path) -> Path:
     return images
 
 
+def images_of(labels: Path) -> Path | None:
+    """The images of a folder such as val/labels or labels/val."""
+    places = (labels.parent / "images", labels.parent.parent / "images" / labels.name)
+    return next((images for images in places if images != labels == _label_folder(images) and images.is_dir()), None)
+
+
 def has_labels(images: Path) -> bool:
     """Whether a folder of images has label files where YOLO keeps them."""
     return bool(label_files(_label_folder(images)))
@@ -43,7 +49,7 @@ def _listed_images(file: Path, root: Path, split: Split) -> list[Path]:
 
 def read_sources(sources: Sequence[Path], description: Description) -> Split:
     """Read folders of images, or text files that list them. An image without a label file is background."""
-    from bwpdet.images import image_shape  # here, since evaluate.py needs no image library for other labels
+    from bwpdet.images import image_shape, visit_images  # evaluate.py needs no image library for other labels
 
     split = Split(f"{some(sources)} (YOLO-OBB, by {description.file.name})")
     images: list[Path] = []
@@ -58,13 +64,16 @@ def read_sources(sources: Sequence[Path], description: Description) -> Split:
         wanted = "a labels/ folder beside the last images/ in their path"
         raise ValueError(f"{some(sources)}: {len(images)} images and no label files, which belong in {wanted}")
     anchor = Path(files[0].anchor)
-    labels, used = by_name(files, anchor), set()
-    for name, image in name_images(list(dict.fromkeys(images))).items():
-        objects = Labels.from_rows()
-        if file := labels.get(path_below(folders[image.parent] / image.name, anchor)):
-            objects = read_yolo_obb(file, description.names, *image_shape(image)[::-1])
-            used.add(file)
-        split.scenes.append(Scene(name, image, objects))
+    labels, named = by_name(files, anchor), name_images(list(dict.fromkeys(images)))
+    paired = {
+        image: file for image in images if (file := labels.get(path_below(folders[image.parent] / image.name, anchor)))
+    }
+    shapes = dict(zip(paired, visit_images("measuring", list(paired), image_shape), strict=True))
+    for name, image in named.items():
+        file = paired.get(image)
+        objects = read_yolo_obb(file, description.names, *shapes[image][::-1]) if file else Labels.from_rows()
+        split.scenes.append(Scene(name, image, objects, file))
+    used = set(paired.values())
     if all(source.is_dir() for source in sources):  # a list may choose among the images of a folder
         split.missing_images += [file for file in files if file not in used]
     if not used:
