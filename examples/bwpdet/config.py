@@ -19,7 +19,15 @@ BOX_LOSSES = ("jiou", "gwd", "kld", "probiou", "kfiou", "iou", "giou", "diou", "
 JIOU = {"center_weight": 1.0}
 
 # What changes when no dataset is given: a small network that learns the generated scenes from scratch in minutes.
-GENERATED = {"backbone": "resnet18", "pretrained": False, "size": 128, "scales": [1.0], "epochs": 20, "lr": 2e-3}
+GENERATED = {
+    "backbone": "resnet18",
+    "pretrained": False,
+    "size": 128,
+    "scales": [1.0],
+    "epochs": 8,
+    "batch_size": 8,
+    "lr": 2e-3,
+}
 
 
 def _option(default: Any, description: str, **argument: Any) -> Any:
