@@ -107,12 +107,10 @@ def start_run(config: Config, folder: Path | None) -> Iterator[Run]:
 def _find_scenes(folder: Path) -> Run:
     checkpoint = Checkpoint.load(folder / CHECKPOINT_NAME)
     config, dataset = checkpoint.config, _dataset(checkpoint.config, folder)
-    splits = dataset.whatever_is_there()
-    if config.val_data:
-        splits.pop("val", None)
-        if Path(config.val_data).exists():
-            with suppress(MissingSplit):
-                splits["val"] = Dataset(Path(config.val_data), config.dota_version).held_out()
+    splits = dataset.whatever_is_there(val=not config.val_data)
+    if config.val_data and Path(config.val_data).exists():
+        with suppress(MissingSplit):
+            splits["val"] = Dataset(Path(config.val_data), config.dota_version).held_out()
     if not checkpoint.train_images:
         config, train, val = migrate_format_1(checkpoint, folder, splits)
         _pin(replace(checkpoint, config=config), Run(folder, train, val))

@@ -66,7 +66,6 @@ def test_bands_can_be_chosen(raster, name):
     ("dtype", "fill", "declared"),
     [
         ("uint16", 60000, True),
-        
         ("int16", -9999, True),
         ("int16", -9999, False),
         ("float32", math.nan, False),

@@ -1,4 +1,4 @@
-"""Recognise a dataset's layout and its splits."""
+"""A dataset's splits, however it declares them."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -6,12 +6,12 @@ from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
 
-from bwpdet.datasets import annotations as xml
-from bwpdet.datasets import dota, plain, yolo
-from bwpdet.datasets.description import SUFFIXES, Description, find_description, find_yaml, read_description
+from bwpdet.datasets import dota, yolo
+from bwpdet.datasets.description import SUFFIXES, Description, find_yaml, read_description
+from bwpdet.datasets.layouts import read_split
 from bwpdet.datasets.split import SPLITS, MissingSplit, Scene, Split
 from bwpdet.errors import some
-from bwpdet.files import absolute, find_files, subfolder, subfolders
+from bwpdet.files import absolute, subfolder
 
 __all__ = ["SPLITS", "Dataset", "Scene", "Split", "read_split"]
 
@@ -50,14 +50,14 @@ class Dataset:
             raise ValueError(f"{self.path} has no {name} split, only {' and '.join(splits)}")
         return next(splits[choice] for choice in (name, "val", "train", "test") if choice in splits)()
 
-    def whatever_is_there(self) -> dict[str, Split]:
+    def whatever_is_there(self, *, val: bool) -> dict[str, Split]:
         """For a run that knows its images: the splits that are found, and test only if train is not."""
         found: dict[str, Split] = {}
-        for name in SPLITS:
+        for name in SPLITS if val else ("train", "test"):
             if name in self._splits and not (name == "test" and "train" in found):
                 with suppress(MissingSplit):
                     found[name] = self._splits[name]()
-        return found or {"train": self.read_folder(self.root)}
+        return found or {"train": self._read(self.root)}
 
     @property
     def root(self) -> Path:
@@ -67,48 +67,14 @@ class Dataset:
     @cached_property
     def _splits(self) -> Readers:
         """A reader for each of "train", "val" and "test" that is declared. A dataset without any is all "train"."""
-        if (description := self._description()) and description.entries:
+        if (description := self._description) and description.entries:
             return {name: partial(yolo.read_declared, description, name) for name in description.entries}
         return self._listed_splits() or self._folder_splits() or self._inner_splits()
 
-    def read_folder(self, folder: Path) -> Split:
-        """Read one folder of labelled images in any layout."""
-        if truth := subfolder(folder, "ground truth"):
-            split = plain.read_nwpu_folder(folder, truth)
-        elif labels := dota.label_folders(folder):
-            split = dota.read_folders(labels, self.dota_version, with_images=self.with_images)
-        elif (images := yolo.images_of(folder)) and (description := find_description(images)):
-            split = yolo.read_sources([images], description)
-        elif self._holds_only_labels(folder):
-            split = dota.read_folders([folder], self.dota_version, with_images=False)
-        else:
-            split = self._read_yolo(folder) or plain.read_ucas_aod_folder(folder)
-        if not split.scenes and xml.has_annotations(folder):  # last, since other layouts may have XML as well
-            split = xml.read_folder(folder, with_images=self.with_images)
-        if not split.scenes:
-            raise MissingSplit(
-                f"{folder} holds no labelled images in the layout of DOTA (images/, labelTxt/), YOLO-OBB (data.yaml), "
-                "HRSC2016 or roLabelImg (an XML file for each image), NWPU VHR-10 (ground truth/, positive image set/) "
-                "or UCAS-AOD (a folder for each class)"
-            )
-        return split
+    def _read(self, folder: Path) -> Split:
+        return read_split(folder, self.dota_version, self._description, with_images=self.with_images)
 
-    def _read_yolo(self, folder: Path) -> Split | None:
-        images = subfolder(folder, "images") or (folder if "images" in (folder.name, folder.parent.name) else None)
-        if images is None or (not yolo.has_labels(images) and xml.has_annotations(folder)):
-            return None
-        if description := self._description() or find_description(folder):
-            return yolo.read_sources([images], description)
-        if xml.has_annotations(folder):
-            return None
-        raise ValueError(f"{folder} has images but neither DOTA's labelTxt/ nor YOLO's data.yaml or classes.txt")
-
-    def _holds_only_labels(self, folder: Path) -> bool:
-        if self.with_images or dota.is_label_folder(folder):
-            return not self.with_images
-        other_layout = "images" in (folder.name, folder.parent.name) or xml.has_annotations(folder)
-        return not other_layout and not (subfolders(folder) and find_files(folder))
-
+    @cached_property
     def _description(self) -> Description | None:
         if not self.path.is_file():
             root = self.root
@@ -130,7 +96,7 @@ class Dataset:
         return readers
 
     def _read_listed(self, folder: Path, file: Path) -> Split:
-        whole = self.read_folder(folder)
+        whole = self._read(folder)
         scenes, unknown = whole.listed_in(file)
         if not scenes:
             raise MissingSplit(f"none of the images that {file} lists is in {folder} with labels: {some(unknown)}")
@@ -144,11 +110,11 @@ class Dataset:
             return {}
         if not folders["train"] and subfolder(self.root, "images"):
             folders["train"] = self.root
-        return {name: partial(self.read_folder, folder) for name, folder in folders.items() if folder}
+        return {name: partial(self._read, folder) for name, folder in folders.items() if folder}
 
     def _inner_splits(self) -> Readers:
         """Images in a folder such as images/val/ are not pooled with the others."""
-        whole = self.read_folder(self.root)
+        whole = self._read(self.root)
         parts: dict[str, list[Scene]] = {}
         for scene in whole.scenes:
             parts.setdefault(_split_of(scene, self.root), []).append(scene)
@@ -158,8 +124,3 @@ class Dataset:
             return part.rename()
 
         return {name: partial(read, name) for name in parts} if len(parts) > 1 else {"train": lambda: whole}
-
-
-def read_split(folder: Path) -> Split:
-    """Read one folder of labelled images in any layout."""
-    return Dataset(folder).read_folder(absolute(folder))
