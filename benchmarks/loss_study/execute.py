@@ -14,7 +14,7 @@ from loss_study.data import prepare
 from loss_study.runs import Run
 from loss_study.score import score
 
-_HOSTS = {"yolo": yolo, "yolo26n": yolo, "bwp": bwp}
+_HOSTS = {"yolo": yolo, "yolo-whole": yolo, "yolo26n": yolo, "bwp": bwp}
 
 
 @contextmanager

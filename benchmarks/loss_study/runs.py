@@ -38,7 +38,7 @@ class Run(NamedTuple):
     @property
     def fine_tunes(self) -> bool:
         """Whether it starts from a base."""
-        return self.stage != "base" and self.host != "yolo26n"
+        return self.stage != "base" and self.host in ("yolo", "bwp")
 
     @property
     def rate(self) -> float:

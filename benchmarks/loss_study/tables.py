@@ -7,7 +7,12 @@ from loss_study import plan
 from loss_study.results import Scores
 from loss_study.runs import Arm, Run
 
-_HOSTS = {"yolo": "Ultralytics", "yolo26n": "YOLO26n from random weights", "bwp": "BWP-Det"}
+_HOSTS = {
+    "yolo": "Ultralytics, fine-tuned",
+    "yolo-whole": "Ultralytics, from ImageNet",
+    "yolo26n": "YOLO26n, from random weights",
+    "bwp": "BWP-Det, fine-tuned",
+}
 _DATA = {"squares": "Squares", "hrsc": "HRSC", "nwpu": "NWPU"}
 _METRICS = {"map50": "mAP50", "map75": "mAP75", "map": "mAP50-95"}
 
@@ -22,16 +27,20 @@ def _markdown(heading: Sequence[str], rows: Iterable[list[str]]) -> str:
     return "\n".join([first, "|---" * len(heading) + "|", *rest])
 
 
-def _screening(host: str, results: Mapping[Run, Scores]) -> Iterator[list[str]]:
-    runs = [run for run in plan.runs() if (run.stage, run.host) == ("screen", host) and run in results]
+def _screening(host: str, results: Mapping[Run, Scores]) -> str:
+    runs = [run for run in plan.runs() if (run.stage, run.host) == ("screen", host)]
+    heading = ["Box loss", *(_DATA[data] for data in dict.fromkeys(run.data for run in runs))]
+    with_mean, rows = len(heading) > 2, []
     for arm in dict.fromkeys(run.arm for run in runs):
-        scores = {run.data: 100 * results[run]["map"] for run in runs if run.arm == arm}
-        cells = [f"{scores[data]:.1f}" if data in scores else "" for data in plan.DATA]
-        yield [_label(arm), *cells, f"{mean(scores.values()):.1f}" if all(cells) else ""]
+        own = [run for run in runs if run.arm == arm]
+        if all(run in results for run in own):
+            scores = [100 * results[run]["map"] for run in own]
+            rows.append([_label(arm), *(f"{score:.1f}" for score in scores + [mean(scores)] * with_mean)])
+    return _markdown(heading + ["Mean"] * with_mean, rows)
 
 
-def _confirmation(results: Mapping[Run, Scores]) -> Iterator[list[str]]:
-    runs = [run for run in plan.runs() if run.stage == "confirm" and run.arm != plan.BASELINES[run.host]]
+def _confirmation(arm: Arm, results: Mapping[Run, Scores]) -> Iterator[list[str]]:
+    runs = [run for run in plan.runs() if run.stage == "confirm" and run.arm == arm]
     for host, data in dict.fromkeys((run.host, run.data) for run in runs):
         pairs = [(run._replace(arm=plan.BASELINES[host]), run) for run in runs if (run.host, run.data) == (host, data)]
         if all(run in results for pair in pairs for run in pair):
@@ -44,9 +53,12 @@ def _confirmation(results: Mapping[Run, Scores]) -> Iterator[list[str]]:
 
 
 def tables(results: Mapping[Run, Scores]) -> dict[str, str]:
-    """The tables, by title. A row of the first appears when all its seeds have run."""
-    confirmed = _markdown(["Host", "Data", *_METRICS.values(), "Paired difference"], _confirmation(results))
-    heading = ["Box loss", *(_DATA[data] for data in plan.DATA), "Mean"]
-    return {"The baseline and the default, on the test images": confirmed} | {
-        f"Screening in {_HOSTS[host]}": _markdown(heading, _screening(host, results)) for host in ("yolo", "bwp")
+    """The tables, by title. A row appears when all its runs have a score."""
+    heading = ["Host", "Data", *_METRICS.values(), "Paired difference"]
+    return {
+        "The baseline and the default, on the test images": _markdown(heading, _confirmation(plan.DEFAULT, results)),
+        **{f"Screening: {_HOSTS[host]}": _screening(host, results) for host in ("yolo", "yolo26n", "bwp")},
+        "The baseline and the default with a squared score target": _markdown(
+            heading, _confirmation(plan.RUNNER_UP, results)
+        ),
     }

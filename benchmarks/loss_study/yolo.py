@@ -17,6 +17,7 @@ from loss_study.data import SIDE
 from loss_study.runs import LOSSES, Arm, Run, matched_gain
 from loss_study.score import LOWEST_SCORE, Detect
 from rotloss.integrations.ultralytics import YOLO, Recipe
+from rotloss.integrations.ultralytics._criterion import branches
 
 # No rotation: Ultralytics turns the labels about a point half a pixel from the image's, which blurs small boxes.
 _SETTINGS = {
@@ -64,16 +65,16 @@ class _HalfKLD(Recipe):
 
 def _square_targets(trainer: Any) -> None:
     """Class scores learn the square of the IoU. Anchors are ranked as before."""
-    assigner = trainer.model.criterion.assigner
-    overlap = assigner.iou_calculation
-    assigner.iou_calculation = lambda truth, pred: overlap(truth, pred).square()
-    assigner.beta /= 2
+    for branch in branches(trainer.model.criterion):
+        overlap = branch.assigner.iou_calculation
+        branch.assigner.iou_calculation = lambda truth, pred, overlap=overlap: overlap(truth, pred).square()
+        branch.assigner.beta /= 2
 
 
 def _recipe(arm: Arm) -> dict[str, Any]:
-    if arm.loss in ("stock", "default"):
-        return {}
     loss, _, extra = arm.loss.partition("+")
+    if loss in ("stock", "default"):
+        return {}
     recipe = (_HalfKLD if extra == "kld" else Recipe)(*LOSSES[loss], arm.exact_assigner, small_area=0)
     return {"recipe": recipe, "box": 7.5 * arm.gain * matched_gain(loss, like="probiou")}
 
@@ -83,12 +84,12 @@ def _open(run: Run, source: str | Path) -> Any:
 
 
 def train(run: Run, data: Path, base: Path, folder: Path) -> None:
-    """Train YOLO26n from random weights, the base from ImageNet's, or fine-tune the base."""
+    """Train YOLO26n from random weights or the ResNet from ImageNet's, or fine-tune the base."""
     settings = _SETTINGS | {"data": data / "yolo" / "data.yaml", "epochs": run.epochs, "seed": run.seed}
     if run.host == "yolo26n":
         model = _open(run, "yolo26n-obb.yaml")
         settings["freeze"] = None
-    elif run.stage == "base":
+    elif not run.fine_tunes:
         model = _open(run, Path(__file__).with_name("resnet18-obb.yaml"))
         model.add_callback("on_train_start", _load_imagenet)
     else:

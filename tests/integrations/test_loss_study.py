@@ -30,9 +30,11 @@ def test_differences_are_paired_by_seed_and_wait_for_all_seeds():
     runs = [run for run in plan.runs() if (run.stage, run.host, run.data) == ("confirm", "yolo", "hrsc")]
     values = {run: run.seed * (0.1 if run.arm.loss == "stock" else 0.11) for run in runs}
     scores = {run: dict.fromkeys(("map50", "map75", "map"), value) for run, value in values.items()}
-    assert "| Ultralytics | HRSC |" + 3 * " 20.0 → 22.0 |" + " +2.0 ± 1.0 |" in "".join(tables(scores).values())
+    assert "| Ultralytics, fine-tuned | HRSC |" + 3 * " 20.0 → 22.0 |" + " +2.0 ± 1.0 |" in "".join(
+        tables(scores).values()
+    )
     del scores[runs[0]]
-    assert "| Ultralytics | HRSC |" not in "".join(tables(scores).values())
+    assert "| Ultralytics, fine-tuned | HRSC |" not in "".join(tables(scores).values())
 
 
 def test_the_score_sees_the_angle_of_a_square(tmp_path):
