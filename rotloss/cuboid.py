@@ -15,7 +15,7 @@ __all__ = ["DIoULoss", "GIoULoss", "IoULoss", "box_iou", "diou_loss", "footprint
 def footprint(boxes: Tensor) -> Tensor:
     """The ``(..., 5)`` boxes ``(x, y, dx, dy, yaw)`` that the cuboids are from above."""
     _inputs.check_boxes("boxes", boxes, width=7)
-    return boxes[..., [0, 1, 3, 4, 6]]
+    return boxes[..., list(_inputs.FOOTPRINT)]
 
 
 def box_iou(a: Tensor, b: Tensor, *, aligned: bool = False, mode: str = "iou") -> Tensor:

@@ -25,8 +25,6 @@ void sum_pieces(const Job& job, Index count, Index grain, Place threads, const P
   }
 }
 
-Index pair_count(const Job& job) { return job.shape[0] * job.shape[1] * job.shape[2]; }
-
 }  // namespace
 
 void Backend::rows(const Job& job, Place threads) {

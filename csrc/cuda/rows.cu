@@ -81,8 +81,6 @@ __global__ void __launch_bounds__(kThreads) scale_kernel(const Job job, const In
   }
 }
 
-Index row_count(const Job& job) { return job.shape[0] * job.shape[1] * job.shape[2]; }
-
 template <class Formula, class T>
 void launch_rows(const Job& job, Place stream) {
   auto kernel = rows_kernel<Formula, kNoGrad, T>;
@@ -91,7 +89,7 @@ void launch_rows(const Job& job, Place stream) {
     if (job.grad_pred.data) kernel = rows_kernel < Formula, sizeof(T) == 4 ? kGradPred : kGradBoth, T > ;
     if (job.grad_target.data) kernel = rows_kernel<Formula, kGradBoth, T>;
   }
-  const Index rows = row_count(job), blocks = std::clamp<Index>(pieces(rows, kThreads), 1, block_limit(job));
+  const Index rows = pair_count(job), blocks = std::clamp<Index>(pieces(rows, kThreads), 1, block_limit(job));
   const auto scale = static_cast<T>(job.scale);
   launch(kernel, blocks, kThreads, stream, job, unpack<Formula, T>(job.options), rows, scale);
   if (job.reduce && blocks > 1) {
@@ -106,7 +104,7 @@ void Backend::rows(const Job& job, Place stream) {
 }
 
 void Backend::scale(const Job& job, Place stream) {
-  const Index rows = row_count(job);
+  const Index rows = pair_count(job);
   dispatch(job, [&](auto tag, auto zero) {
     launch(scale_kernel<decltype(tag)::Type::Shape::kWidth, decltype(zero)>,
            std::min<Index>(pieces(rows, kThreads), 2048), kThreads, stream, job, rows);

@@ -46,6 +46,8 @@ struct Job {
   Workspace workspace;
 };
 
+inline Index pair_count(const Job& job) { return job.shape[0] * job.shape[1] * job.shape[2]; }
+
 struct PolarJob {
   bool is_double;
   Index rows, samples;

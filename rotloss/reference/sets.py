@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor
 
+from .. import _inputs
 from .._formulas import Formula
 from .rows import weighted_rows
 
@@ -45,7 +46,7 @@ def keep_in_a_graph(formula: Formula, boxes: Tensor, scores: Tensor, threshold: 
     order = index.scatter(0, better.sum(0), index)
 
     # Only pairs whose upright bounds meet are worth the formula.
-    x, y, w, h, angle = (boxes[:, i] for i in ((0, 1, 2, 3, 4) if boxes.shape[1] == 5 else (0, 1, 3, 4, 6)))
+    x, y, w, h, angle = (boxes[:, i] for i in (range(5) if boxes.shape[1] == 5 else _inputs.FOOTPRINT))
     w, h, cos, sin = w.abs() * 0.50001, h.abs() * 0.50001, angle.cos().abs(), angle.sin().abs()
     near = better if labels is None else better & (labels[:, None] == labels)
     for centre, reach in ((x, w * cos + h * sin), (y, w * sin + h * cos)):
