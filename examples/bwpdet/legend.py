@@ -9,7 +9,8 @@ from anyascii import anyascii
 from matplotlib import colormaps, font_manager
 
 _PAIRED = [colormaps["tab20"](index)[:3] for index in range(20)]
-_COLOURS = [*_PAIRED[::2], *_PAIRED[1::2], *(colormaps["tab20b"](index)[:3] for index in range(20))]
+# Blue, which is hard to see on water, does not come first.
+_COLOURS = [*_PAIRED[2::2], _PAIRED[0], *_PAIRED[1::2], *(colormaps["tab20b"](index)[:3] for index in range(20))]
 
 
 class Entry(NamedTuple):
