@@ -12,7 +12,7 @@ from bwpdet.datasets import SPLITS, Dataset
 from bwpdet.datasets.dota import VERSIONS
 from bwpdet.errors import exit_on_error, some
 from bwpdet.matching import align_classes, align_images, check_finished
-from bwpdet.metrics import SCORES, precision_recall, summarize
+from bwpdet.metrics import MEANS, precision_recall, summarize
 from bwpdet.task1 import read_task1
 
 
@@ -44,7 +44,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     difficult = sum(int(objects.difficult.sum()) for objects in labels.values())
     print(f"scored: {len(labels)} images, {sum(map(len, labels.values()))} objects, {difficult} ignored as difficult")
     print("   AP50     AP75  AP50-95  class")
-    means = {key: summary[f"m{key}"] for key in SCORES}
+    means = {key: summary[mean] for key, mean in MEANS.items()}
     for name, scores in [*summary["classes"].items(), ("mean of the classes with ground truth", means)]:
         print(*("      -" if score is None else f"{score:7.4f}" for score in scores.values()), name, sep="  ")
     if args.json:

@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Protocol, TypeVar, cast
+from typing import NamedTuple, Protocol, TypeVar, cast
 
 import cv2
 import numpy as np
@@ -60,10 +60,26 @@ def read_image(path: Path, rendering: Rendering = _DEFAULT) -> Image:
     return open_image(path, rendering)[:, :]
 
 
+class ImageInfo(NamedTuple):
+    """What a header tells."""
+
+    height: int  # upright
+    width: int
+    deep: bool  # whether its samples need a stretch
+
+
+def image_info(path: Path) -> ImageInfo:
+    """No pixel is decoded."""
+    header = read_header(path)
+    if header.photograph:
+        return ImageInfo(*header.photograph, deep=False)
+    raster = Raster(path, header.orientation, _DEFAULT)
+    return ImageInfo(*raster.shape[:2], raster.deep)
+
+
 def image_shape(path: Path) -> tuple[int, int]:
     """The upright height and width, from the header."""
-    header = read_header(path)
-    return header.photograph or Raster(path, header.orientation, _DEFAULT).shape[:2]
+    return image_info(path)[:2]
 
 
 def visit_images(title: str, paths: Sequence[Path], job: Callable[[Path], T]) -> list[T]:

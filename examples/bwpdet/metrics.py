@@ -14,6 +14,7 @@ from bwpdet.task1 import Detections
 
 THRESHOLDS = tuple(percent / 100 for percent in range(50, 100, 5))
 SCORES = {"ap50": (0.5,), "ap75": (0.75,), "ap50_95": THRESHOLDS}  # each is the mean over its thresholds
+MEANS = {key: f"m{key}" for key in SCORES}  # what their means over the classes are called
 _NOTHING = Detections([], np.empty(0), np.empty((0, 4, 2)))
 
 
@@ -89,7 +90,7 @@ def summarize(curves: Curves, *, area: bool = False) -> dict[str, Any]:
         for name, curve in curves.items()
     }
     summary: dict[str, Any] = {"classes": classes}
-    for key in SCORES:
+    for key, mean in MEANS.items():
         values = [value for scores in classes.values() if (value := scores[key]) is not None]
-        summary[f"m{key}"] = fmean(values) if values else None
+        summary[mean] = fmean(values) if values else None
     return summary

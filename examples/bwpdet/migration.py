@@ -10,7 +10,7 @@ from bwpdet.datasets.split import Scene, Split, digest
 from bwpdet.holdout import hold_out, without
 from bwpdet.names import match_images
 from bwpdet.run_folder import VAL_LIST
-from bwpdet.survey import deep_images
+from bwpdet.survey import survey
 from bwpdet.text import read_list
 
 
@@ -55,6 +55,6 @@ def migrate_format_1(
         if same_form or {name for scene in train for name in scene.labels.names} - set(checkpoint.classes):
             raise ValueError(f"the labels or the list of images have changed since {folder} was started")
         print(f"{len(val)} of the {len(listed)} validation images were found; changed labels would not be noticed")
-    if deep_images([scene.image for scene in train]):
+    if any(info.deep for info in survey([scene.image for scene in train]).values()):
         config = replace(config, stretch=[0, 2**16])  # it has learned their high byte
     return config, train, val

@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from bwpdet.legend import legend
-from bwpdet.metrics import SCORES, Curve, Curves
+from bwpdet.metrics import MEANS, Curve, Curves
 
 
 def plot_history(path: Path, history: Sequence[Mapping[str, Any]], terms: Sequence[str]) -> None:
@@ -17,7 +17,7 @@ def plot_history(path: Path, history: Sequence[Mapping[str, Any]], terms: Sequen
     losses, scores = figure.subplots(1, 2)
     for axes, keys, title in (
         (losses, terms, "Training loss"),
-        (scores, [f"m{key}" for key in SCORES], "Validation mAP"),
+        (scores, list(MEANS.values()), "Validation mAP"),
     ):
         for key in keys:
             rows = [row for row in history if row.get(key) is not None]

@@ -22,7 +22,7 @@ from bwpdet.rendering import Rendering, Stretch, apply_stretch, measure_stretch
 
 _Window = tuple[tuple[int, int], tuple[int, int]]  # rows, columns
 
-MAX_SIDE = 200_000
+_MAX_SIDE = 200_000
 _DRIVERS = ["GTiff", "PNG", "JPEG", "JP2OpenJPEG", "BMP", "WEBP", "GIF", "PNM"]  # others can name files or servers
 _MAX_BLOCK = 2**29
 _PIECE_PIXELS = 2**21
@@ -59,8 +59,8 @@ class Raster:
         self._file = file = open_raster(path)
         self.shape = (*orientation.shape(*file.shape), 3)
         self._top, self._rows = 0, np.empty((0, *self.shape[1:]), np.uint8)
-        if max(file.shape) > MAX_SIDE:
-            raise ValueError(f"{path} has {file.width} x {file.height} pixels, and the limit is {MAX_SIDE} a side")
+        if max(file.shape) > _MAX_SIDE:
+            raise ValueError(f"{path} has {file.width} x {file.height} pixels, and the limit is {_MAX_SIDE} a side")
         if "complex" in file.dtypes[0]:
             raise ValueError(f"{path} has complex samples; convert them to amplitudes")
         self._bands = rendering.choose_bands(path, [colour.name for colour in file.colorinterp])
@@ -129,12 +129,14 @@ class Raster:
     @cached_property
     def _table(self) -> NDArray[np.uint8] | None:
         """Each channel's level for each sample, where there is a palette, fewer than 8 bits, or 0 stands for white."""
+        negative = "MINISWHITE" in self._file.tags(ns="IMAGE_STRUCTURE")
+        if not (self._paletted or self._bits or negative):
+            return None
         table = np.zeros((3, 2**16), np.uint8)
         if self._paletted:
             for index, colour in self._file.colormap(self._bands[0]).items():
                 table[:, index] = colour[:3]
             return table
         levels = np.linspace(0, 255, 2 ** (self._bits or 8)).round()
-        negative = "MINISWHITE" in self._file.tags(ns="IMAGE_STRUCTURE")
         table[:, : len(levels)] = levels[::-1] if negative else levels
-        return table if negative or self._bits else None
+        return table

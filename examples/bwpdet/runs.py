@@ -22,7 +22,7 @@ from bwpdet.migration import migrate_format_1
 from bwpdet.model import Detector
 from bwpdet.rendering import Rendering
 from bwpdet.run_folder import SCENES, VAL_LIST, check_free, claimed, locked
-from bwpdet.survey import check_images, default_tile, training_stretch
+from bwpdet.survey import check_images, default_tile, survey, training_stretch
 from bwpdet.synthetic import write_scenes
 
 
@@ -48,11 +48,13 @@ def _key(scene: Scene, root: Path) -> str:
     return Path(os.path.relpath(scene.image, root)).as_posix()
 
 
-def _pin(checkpoint: Checkpoint, run: Run) -> None:
+def _pin(checkpoint: Checkpoint, run: Run) -> Checkpoint:
     """Save the checkpoint with the images of each split, so that nothing done to the dataset can mix them."""
     root = _dataset(checkpoint.config, run.folder).root
     train, val = ({_key(scene, root): scene.name for scene in scenes} for scenes in (run.train, run.val))
-    replace(checkpoint, train_images=train, val_images=val, data_digest=digest(run.train)).save(run.checkpoint)
+    pinned = replace(checkpoint, train_images=train, val_images=val, data_digest=digest(run.train))
+    pinned.save(run.checkpoint)
+    return pinned
 
 
 def _all_horizontal(scenes: Sequence[Scene]) -> bool:
@@ -67,7 +69,7 @@ def _first_checkpoint(config: Config, data: Path) -> tuple[Checkpoint, list[Scen
         raise ValueError(f"the training images of {data} hold no objects")
     rendering = Rendering(config.bands, config.stretch)
     check_images([scene.image for scene in val], rendering)
-    images = [scene.image for scene in train]
+    images = survey([scene.image for scene in train])
     config = replace(
         config,
         data=config.data and str(absolute(config.data)),
@@ -113,8 +115,7 @@ def _find_scenes(folder: Path) -> Run:
             splits["val"] = Dataset(Path(config.val_data), config.dota_version).held_out()
     if not checkpoint.train_images:
         config, train, val = migrate_format_1(checkpoint, folder, splits)
-        _pin(replace(checkpoint, config=config), Run(folder, train, val))
-        checkpoint = Checkpoint.load(folder / CHECKPOINT_NAME)
+        checkpoint = _pin(replace(checkpoint, config=config), Run(folder, train, val))
     root = dataset.root
     there = {_key(scene, root): scene for split in splits.values() for scene in split.scenes}
     train, val = (

@@ -20,7 +20,7 @@ from bwpdet.files import write_atomically
 from bwpdet.images import open_image
 from bwpdet.inference import Predictor
 from bwpdet.loss import TERMS, JointLoss
-from bwpdet.metrics import SCORES, precision_recall, summarize
+from bwpdet.metrics import MEANS, precision_recall, summarize
 from bwpdet.plots import plot_history
 from bwpdet.run_folder import CACHE
 from bwpdet.runs import Run
@@ -156,11 +156,7 @@ class Trainer:
             scaler=self.scaler.state_dict(),
         ).save(self.run.checkpoint)
         row = self.state.history[-1]
-        shown = [
-            f"{key} {row[key]:.4f}"
-            for key in ("loss", *TERMS, *(f"m{key}" for key in SCORES))
-            if row.get(key) is not None
-        ]
+        shown = [f"{key} {row[key]:.4f}" for key in ("loss", *TERMS, *MEANS.values()) if row.get(key) is not None]
         print(f"epoch {row['epoch']}/{self.config.epochs}", *shown, f"{row['seconds']:.0f} s", sep="  ", flush=True)
         self._write_metrics(plot="map50" in row and row["epoch"] < self.config.epochs)
 

@@ -62,7 +62,9 @@ def read_folders(folders: Sequence[Path], version: str | None, *, with_images: b
     present = [known for known in (None, *VERSIONS) if known in versions]
     if not present:
         raise ValueError(f"{folders[0]} holds no .txt label files")
-    if version and version not in present and present != [None] and (version != "1.0" or None not in present):
+    # Labels that name no version may be of any, but beside those of a later one they are 1.0's.
+    unversioned_will_do = present == [None] or (None in present and version == "1.0")
+    if version and version not in present and not unversioned_will_do:
         raise ValueError(f"{root} has no labels of DOTA {version}, only of {' and '.join(filter(None, present))}")
     chosen = version if version in present else present[0]
     version = version or chosen or (_version_above(root) if len(present) == 1 else None)
@@ -81,6 +83,5 @@ def read_folders(folders: Sequence[Path], version: str | None, *, with_images: b
         raise MissingSplit(f"{root} has DOTA's labels, and no images/ beside them")
     paths = find_files(pictures) if pictures else []
     images = by_name(paths) if with_images else labels | {path.stem: path for path in paths if path.stem in labels}
-    return Split(f"{os.path.commonpath([path.parent for path in versions[chosen]])} ({'; '.join(notes)})", version).add(
-        images, labels, read
-    )
+    source = os.path.commonpath([path.parent for path in versions[chosen]])
+    return Split(f"{source} ({'; '.join(notes)})", version).add(images, labels, read)

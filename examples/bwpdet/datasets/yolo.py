@@ -52,14 +52,15 @@ def read_sources(sources: Sequence[Path], description: Description) -> Split:
     from bwpdet.images import image_shape, visit_images  # evaluate.py needs no image library for other labels
 
     split = Split(f"{some(sources)} (YOLO-OBB, by {description.file.name})")
+    root = description.root
     images: list[Path] = []
     for source in sources:
-        images += find_files(source) if source.is_dir() else _listed_images(source, description.root, split)
-    folders = {parent: _label_folder(parent) for parent in {image.parent for image in images}}
-    lists = {description.root / f"{name}.txt" for name in ("train", "val", "test")}
-    files = sorted({path for folder in set(folders.values()) for path in label_files(folder)} - lists)
+        images += find_files(source) if source.is_dir() else _listed_images(source, root, split)
     if not images:
         raise MissingSplit(f"{some(sources)} holds no images")
+    folders = {parent: _label_folder(parent) for parent in {image.parent for image in images}}
+    lists = {root / f"{name}.txt" for name in ("train", "val", "test")}
+    files = sorted({path for folder in set(folders.values()) for path in label_files(folder)} - lists)
     if not files:
         wanted = "a labels/ folder beside the last images/ in their path"
         raise ValueError(f"{some(sources)}: {len(images)} images and no label files, which belong in {wanted}")
