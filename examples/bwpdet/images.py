@@ -36,7 +36,10 @@ class Pixels(Protocol):
 
 def _decode_photograph(path: Path, rendering: Rendering) -> Image:
     """GDAL's JPEG decoder gives other pixels than the one that most software shares, and it refuses some BMPs."""
-    image = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_COLOR)  # imread fails on non-ASCII Windows paths
+    try:
+        image = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_COLOR)  # imread fails on non-ASCII Windows paths
+    except cv2.error as error:
+        raise ValueError(f"{path} is too large to decode (OpenCV: {error.err})") from error
     if image is None:
         raise ValueError(f"{path} is damaged or not an image")
     rgb = cast(Image, cv2.cvtColor(image, cv2.COLOR_BGR2RGB, dst=image))

@@ -181,6 +181,12 @@ def test_a_scene_may_have_billions_of_pixels(tmp_path):
     assert open_image(tmp_path / "a.tif")[-2:, -3:].tolist() == [[[0] * 3] * 3] * 2
 
 
+def test_a_photograph_that_opencv_refuses_is_named(tmp_path):
+    PIL.Image.new("L", (2**20 + 1, 1)).save(tmp_path / "a.bmp")
+    with pytest.raises(ValueError, match=r"a\.bmp is too large"):
+        read_image(tmp_path / "a.bmp")
+
+
 def test_what_cannot_be_shown_is_refused(raster, tmp_path):
     one_strip = {"dtype": "uint16", "compress": "lzw", "blockysize": 20_000, "sparse_ok": True}
     with rasterio.open(tmp_path / "a.tif", "w", None, 20_000, 20_000, 3, **one_strip):
