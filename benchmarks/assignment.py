@@ -1,6 +1,6 @@
 """Times the sparse functions, the assigners and Ultralytics' criterion against their dense forms, on one thread.
 
-python benchmarks/assignment.py DOTA/labelTxt/P0168.txt DOTA/labelTxt/P0706.txt ...
+python -m benchmarks.assignment DOTA/labelTxt/P0168.txt DOTA/labelTxt/P0706.txt ...
 
 Each label file is one image of the batch, scaled to fit 1024 pixels. Memory is the rise of the peak resident size,
 which only Linux can reset; on a GPU it is that of torch's allocator.
@@ -17,12 +17,11 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import offline  # noqa: F401
-import scenes
+import benchmarks.offline  # noqa: F401
+
 import shapely
 import torch
 from bwpdet.labels import read_dota
-from conftest import keep_freed_memory
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 from torch.utils._pytree import tree_leaves, tree_map_only
@@ -31,6 +30,8 @@ from ultralytics.nn.tasks import OBBModel
 from ultralytics.utils import LOGGER
 
 import rotloss
+from benchmarks import scenes
+from benchmarks.conftest import keep_freed_memory
 from rotloss import assign, sparse
 from rotloss.integrations.ultralytics import Recipe
 from rotloss.integrations.ultralytics._criterion import branches, install

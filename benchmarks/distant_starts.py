@@ -1,14 +1,14 @@
 """Count the thin boxes that each loss brings to their targets from starts that do not overlap them.
 
-PYTHONPATH=examples python benchmarks/distant_starts.py
+python -m benchmarks.distant_starts
 """
 
 import math
 
 import torch
-from fit_boxes import LOSSES, fit
 
 import rotloss
+from examples.fit_boxes import LOSSES, fit
 
 COUNT = 64
 

@@ -15,12 +15,12 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
-import scenes
 import torch
 from torch import Tensor
 from torch.profiler import ProfilerActivity, profile
 
 import rotloss
+from benchmarks import scenes
 
 Function = Callable[..., Any]
 Cells = Iterator[tuple[str, Function]]

@@ -1,6 +1,6 @@
 """Counts the instructions and the spills in the x86 kernels of a built extension. It needs binutils' objdump.
 
-python benchmarks/machine_code.py rotloss/_C.*.so build/race/*/rotloss/_C.*.so --only "avx2.*Diou.*float"
+python -m benchmarks.machine_code rotloss/_C.*.so build/race/*/rotloss/_C.*.so --only "avx2.*Diou.*float"
 
 The counts are of the code, with its rare branches. A spill is a store of a whole register on the stack.
 """

@@ -1,6 +1,6 @@
 """Counts wrong IoUs, for rotloss and for the other libraries that are installed.
 
-    python benchmarks/peer_accuracy.py
+    python -m benchmarks.peer_accuracy
 
 Every library gets the same float32 boxes in its own format, and is judged on the numbers that it was given.
 """
@@ -9,12 +9,11 @@ import argparse
 import contextlib
 from collections.abc import Callable
 
-import families
-import shapely_oracle
 import torch
 from torch import Tensor
 
 import rotloss
+from benchmarks import families, shapely_oracle
 
 TOLERANCE = 1e-3
 

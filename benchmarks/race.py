@@ -1,12 +1,13 @@
 """Races the speed benchmarks against another commit, and prints this checkout's time over that one's for each cell.
 
-python benchmarks/race.py ca71ab1 --instruction-set avx2 -k "pairwise or nms"
+python -m benchmarks.race ca71ab1 --instruction-set avx2 -k "pairwise or nms"
 
 The commit is built once, under build/race. Two processes then run this checkout's benchmarks, one with each rotloss,
 and take short turns at each cell, so that a machine whose speed drifts treats both alike. Other options go to pytest.
 """
 
 import argparse
+import importlib
 import io
 import multiprocessing
 import os
@@ -94,6 +95,7 @@ class Runner:
 
 def serve(folder: Path, runner: Runner, options: list[str]) -> None:
     sys.path.insert(0, str(folder))
+    importlib.import_module("rotloss")  # now, since pytest puts this checkout first on the path
     os.environ.update(PYTHONPATH=str(folder), PYTHONSAFEPATH="1")  # for the cell that starts an interpreter
     sys.stdout = io.StringIO()  # pytest's report would break the table
     arguments = [str(ROOT / "benchmarks"), "--continue-on-collection-errors", "--benchmark-disable", *options]

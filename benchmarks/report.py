@@ -1,7 +1,7 @@
 """Prints every table from pytest-benchmark's JSON, and draws the chart of docs/benchmarks.md.
 
 python -m pytest benchmarks --benchmark-json=results.json
-python benchmarks/report.py results.json --chart docs/images/speed.png
+python -m benchmarks.report results.json --chart docs/images/speed.png
 """
 
 import argparse

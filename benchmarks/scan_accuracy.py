@@ -1,7 +1,7 @@
 """What tiles cost in mAP50-95, against the same network on each image whole, with a paired 95% interval.
 
-    PYTHONPATH=examples python benchmarks/scan_accuracy.py bwp last.pt hrsc/val --zoom 0.269 --tile 224
-    PYTHONPATH=examples python benchmarks/scan_accuracy.py yolo last.pt hrsc/val --zoom 0.2 --tile 192
+    python -m benchmarks.scan_accuracy bwp last.pt hrsc/val --zoom 0.269 --tile 224
+    python -m benchmarks.scan_accuracy yolo last.pt hrsc/val --zoom 0.2 --tile 192
 
 Images are first scaled by ``--zoom``, to the size at which the network knows their objects.
 """
@@ -12,17 +12,18 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import offline  # noqa: F401
+import benchmarks.offline  # noqa: F401
+
 import torch
 from bwpdet.checkpoint import Checkpoint
 from bwpdet.datasets import read_split
 from bwpdet.images import Image, read_image
 from bwpdet.inference import Objects, Predictor
-from detector_study.bootstrap import estimate, resample, resampled_map
-from detector_study.data import zoom_and_pad
-from detector_study.score import true_objects
-from loss_study.score import LOWEST_SCORE
 
+from benchmarks.detector_study.bootstrap import estimate, resample, resampled_map
+from benchmarks.detector_study.data import zoom_and_pad
+from benchmarks.detector_study.score import true_objects
+from benchmarks.loss_study.score import LOWEST_SCORE
 from rotloss.integrations.ultralytics import YOLO
 
 Detect = Callable[[Image, int | None, float], Objects]  # of an image, a tile's side or None, and an overlap

@@ -1,6 +1,6 @@
 """The peak memory of BWP-Det's predict.py on a tiled 40,000 x 40,000 GeoTIFF with four 16-bit bands.
 
-    PYTHONPATH=examples python benchmarks/scan_memory.py last.pt hrsc/val/images
+    python -m benchmarks.scan_memory last.pt hrsc/val/images
 
 The scene's first ``--rows`` are paved with the given images. The rest is no-data, which costs little time and no disk.
 """

@@ -1,6 +1,6 @@
 """Time all that ``rotloss.scan`` does around YOLO26n: cutting, turning and batching tiles, placing and fusing boxes.
 
-    python benchmarks/scan_speed.py
+    python -m benchmarks.scan_speed
 
 The network runs on every tile, and its output is replaced by generated candidates, ten to an object.
 """
@@ -8,14 +8,15 @@ The network runs on every tile, and its output is replaced by generated candidat
 import time
 from dataclasses import dataclass
 
+import benchmarks.offline  # noqa: F401
+
 import numpy as np
-import offline  # noqa: F401
 import torch
 import ultralytics
-from scenes import detections
 from torch import Tensor
 
 import rotloss
+from benchmarks.scenes import detections
 
 _OBJECT_SIDE = 64  # there is an object in every square of this side: 256 in a tile of 1,024
 

@@ -2,7 +2,8 @@
 
 import numpy as np
 import shapely
-from oracle import Box, corners, exact_iou
+
+from benchmarks.oracle import Box, corners, exact_iou
 
 
 def rectangle(box: Box, origin: Box = (0, 0)) -> shapely.Polygon:

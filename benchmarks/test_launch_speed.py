@@ -6,9 +6,9 @@ from types import SimpleNamespace
 from typing import Any
 
 import pytest
-import scenes
 import torch
 
+from benchmarks import scenes
 from rotloss import _backends, _native
 from rotloss._cuda.devices import Devices
 

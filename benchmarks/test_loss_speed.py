@@ -6,12 +6,12 @@ from collections.abc import Callable
 from typing import Any
 
 import pytest
-import scenes
 import torch
 from bwpdet.labels import read_dota
 from torch import Tensor
 
 import rotloss
+from benchmarks import scenes
 
 Function = Callable[..., Any]
 

@@ -9,11 +9,11 @@ from pathlib import Path
 from typing import Any
 
 import pytest
-import scenes
 import torch
 from torch import Tensor
 
 import rotloss
+from benchmarks import scenes
 
 Function = Callable[..., Any]
 

@@ -1,6 +1,6 @@
 """Time everything that YOLO11's predict does after the network, with the stock NMS and with our fusion.
 
-    python benchmarks/yolo_postprocess.py
+    python -m benchmarks.yolo_postprocess
 
 The output of a 1024-pixel image with 15 classes is filled with generated candidates, ten to an object.
 """
@@ -9,13 +9,14 @@ import statistics
 import time
 from typing import Any
 
+import benchmarks.offline  # noqa: F401
+
 import numpy as np
-import offline  # noqa: F401
 import torch
 import ultralytics
-from scenes import detections
 from torch import Tensor
 
+from benchmarks.scenes import detections
 from rotloss.integrations.ultralytics import YOLO
 
 SIDE, ANCHORS, CLASSES = 1024, 21504, 15

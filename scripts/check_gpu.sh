@@ -73,7 +73,7 @@ for stage; do
         check tests 210 "${pytest[@]}" "${files[@]}"
         wait
       ) ;;
-    times) [[ -n ${REHEARSE:-} ]] || timeout 140 python benchmarks/gpu_times.py --by-kernel || touch "$work/failed" ;;
+    times) [[ -n ${REHEARSE:-} ]] || timeout 140 python -m benchmarks.gpu_times --by-kernel || touch "$work/failed" ;;
     *) echo "unknown stage: $stage" && exit 2 ;;
   esac
 done

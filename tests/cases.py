@@ -5,10 +5,10 @@ from operator import attrgetter
 from typing import NamedTuple
 
 import pytest
-import scenes
 import torch
 
 import rotloss
+from benchmarks import scenes
 
 NAMES = [name for name in rotloss.__all__ if name.endswith("_loss")]
 DEFAULTS = [(name, {}) for name in NAMES] + [("jiou_loss", {"n": 36})]

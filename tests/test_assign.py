@@ -4,11 +4,11 @@ import math
 import warnings
 
 import pytest
-import scenes
 import torch
 from torch.testing import assert_close
 
 import rotloss
+from benchmarks import scenes
 from rotloss.assign import BACKGROUND, IGNORED, max_iou, task_aligned
 
 CLASSES = 3

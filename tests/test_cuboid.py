@@ -5,12 +5,12 @@ import math
 from pathlib import Path
 
 import pytest
-import scenes
 import torch
 from cases import with_gradients
 from torch.testing import assert_close
 
 import rotloss
+from benchmarks import scenes
 from rotloss import cuboid
 
 PAIRS = json.loads((Path(__file__).parent / "data/cuboid_pairs.json").read_text())

@@ -1,12 +1,12 @@
 """The CUDA launchers across their blocks, chunks and rounds."""
 
 import pytest
-import scenes
 import torch
 from cases import pairs, with_gradients
 from torch.testing import assert_close
 
 import rotloss
+from benchmarks import scenes
 from rotloss import _native
 
 

@@ -5,7 +5,8 @@ import re
 import textwrap
 from pathlib import Path
 
-import offline  # noqa: F401
+import benchmarks.offline  # noqa: F401
+
 import pytest
 
 ROOT = Path(__file__).parent.parent

@@ -5,14 +5,13 @@ import json
 import math
 from pathlib import Path
 
-import families
-import oracle
 import pytest
 import torch
 from cases import with_gradients
 from torch.testing import assert_close
 
 import rotloss
+from benchmarks import families, oracle
 
 HARD_PAIRS = json.loads((Path(__file__).parent / "data/hard_pairs.json").read_text())
 

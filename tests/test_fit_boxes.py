@@ -1,7 +1,8 @@
 import sys
 
-import fit_boxes
 import pytest
+
+from examples import fit_boxes
 
 
 def run(monkeypatch, *arguments):

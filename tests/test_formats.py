@@ -5,10 +5,10 @@ import math
 
 import numpy as np
 import pytest
-import scenes
 import torch
 from torch.testing import assert_close
 
+from benchmarks import scenes
 from rotloss import box_convert, box_iou, normalize_boxes
 from rotloss.formats import FORMATS
 

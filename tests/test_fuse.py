@@ -3,11 +3,11 @@
 import math
 
 import pytest
-import scenes
 import torch
 from torch.testing import assert_close
 
 import rotloss
+from benchmarks import scenes
 
 
 def scene(count, device, dtype=torch.float64, **options):

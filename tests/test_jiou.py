@@ -2,14 +2,13 @@
 
 import math
 
-import families
-import oracle
 import pytest
 import torch
 from cases import pairs, with_gradients
 from torch.testing import assert_close
 
 import rotloss
+from benchmarks import families, oracle
 
 
 @pytest.mark.parametrize("n", [1, 2, 3, 4, 15, 16, 17, 18, 23, 25, 48, 50, 720, 721, 4100])

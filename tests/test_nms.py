@@ -3,10 +3,10 @@
 import math
 
 import pytest
-import scenes
 import torch
 
 import rotloss
+from benchmarks import scenes
 
 
 def naive(boxes, scores, threshold, labels=None):

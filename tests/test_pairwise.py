@@ -3,12 +3,12 @@
 import math
 
 import pytest
-import scenes
 import torch
 from cases import with_gradients
 from torch.testing import assert_close
 
 import rotloss
+from benchmarks import scenes
 
 
 def boxes(*shape, device="cpu", seed=0, extent=300):

@@ -2,12 +2,11 @@
 
 import math
 
-import oracle
 import pytest
-import scenes
 import torch
 
 import rotloss
+from benchmarks import oracle, scenes
 
 
 @pytest.mark.parametrize(("n", "m"), [(1, 1), (700, 3), (3, 700), (300, 50), (0, 4), (4, 0)])

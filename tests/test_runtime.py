@@ -10,12 +10,12 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-import scenes
 import torch
 from cases import pairs, with_gradients
 from torch.testing import assert_close
 
 import rotloss
+from benchmarks import scenes
 from rotloss import _threads, _torch
 from rotloss._extension import C
 

@@ -3,11 +3,11 @@
 import math
 
 import pytest
-import scenes
 import torch
 from torch.testing import assert_close
 
 import rotloss
+from benchmarks import scenes
 from rotloss import _backends, sparse
 from rotloss._ops.sparse import nonzero_pairs
 from rotloss.reference import sparse as reference_sparse

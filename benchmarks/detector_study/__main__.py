@@ -1,7 +1,7 @@
 """Run what remains of the study of fusion, and print its tables.
 
-    PYTHONPATH=examples:benchmarks python -m detector_study                                  the published scores
-    PYTHONPATH=examples:benchmarks python -m detector_study --data DATA --scores new.jsonl   measure them again
+    python -m benchmarks.detector_study                                  the published scores
+    python -m benchmarks.detector_study --data DATA --scores new.jsonl   measure them again
 
 DATA holds hrsc/train, hrsc/val and nwpu, each with images/ and labelTxt/, and dota/labelTxt.
 A stopped study goes on when the command is given again, and only the training that was under way starts afresh.
@@ -14,13 +14,14 @@ import argparse
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-import offline  # noqa: F401
+import benchmarks.offline  # noqa: F401
+
 from bwpdet.devices import choose_device
 from bwpdet.errors import exit_on_error
 
-from detector_study import paper, plan, results, tables
-from detector_study.execute import execute
-from detector_study.workshop import Workshop
+from benchmarks.detector_study import paper, plan, results, tables
+from benchmarks.detector_study.execute import execute
+from benchmarks.detector_study.workshop import Workshop
 
 
 @exit_on_error()

@@ -9,9 +9,9 @@ from bwpdet.devices import Team
 from bwpdet.inference import Predictor
 from bwpdet.runs import start_run
 from bwpdet.training import Trainer
-from loss_study.score import Detect
 
-from detector_study.models import Method, Model
+from benchmarks.detector_study.models import Method, Model
+from benchmarks.loss_study.score import Detect
 
 
 def train(model: Model, data: Path, folder: Path, device: torch.device, workers: int) -> None:

@@ -8,8 +8,8 @@ import torch
 from bwpdet.inference import Objects
 
 import rotloss
-from detector_study.models import NMS, Method
-from detector_study.sharpening import sharpened
+from benchmarks.detector_study.models import NMS, Method
+from benchmarks.detector_study.sharpening import sharpened
 
 _GAP = 0.5  # of an object's short side
 _CANDIDATES = 10  # for each object, as many as the anchors that Ultralytics' assigner gives it

@@ -13,8 +13,9 @@ from bwpdet.holdout import hold_out
 from bwpdet.images import PADDING, Image
 from bwpdet.synthetic import SIDE, generate_scene, write_labels, write_scene
 from bwpdet.zooming import zoom_image
-from integrations.dota_to_yolo import convert
-from loss_study.data import ZOOMS, cut_crops, shrink
+
+from benchmarks.loss_study.data import ZOOMS, cut_crops, shrink
+from examples.integrations.dota_to_yolo import convert
 
 SQUARE_SCENES = 700
 _STRIDE = 32

@@ -9,13 +9,13 @@ from bwpdet.datasets import read_split
 from bwpdet.inference import Objects
 from filelock import FileLock, Timeout
 
-from detector_study import results
-from detector_study.crowds import Noise, is_crowded, merge_candidates
-from detector_study.data import class_names, read_scenes
-from detector_study.models import FUSION, NMS, SHARPER, Model
-from detector_study.results import Row
-from detector_study.score import score, true_objects
-from detector_study.workshop import Workshop
+from benchmarks.detector_study import results
+from benchmarks.detector_study.crowds import Noise, is_crowded, merge_candidates
+from benchmarks.detector_study.data import class_names, read_scenes
+from benchmarks.detector_study.models import FUSION, NMS, SHARPER, Model
+from benchmarks.detector_study.results import Row
+from benchmarks.detector_study.score import score, true_objects
+from benchmarks.detector_study.workshop import Workshop
 
 
 def _measure_model(model: Model, workshop: Workshop) -> Iterator[Row]:

@@ -7,11 +7,10 @@ from collections.abc import Iterator, Sequence
 from statistics import mean, stdev
 from typing import Any
 
-from loss_study.tables import markdown
-
-from detector_study.models import FUSION, NMS, TURNS, USUAL_METHODS, Model
-from detector_study.plan import SMALL_BWP
-from detector_study.results import Results
+from benchmarks.detector_study.models import FUSION, NMS, TURNS, USUAL_METHODS, Model
+from benchmarks.detector_study.plan import SMALL_BWP
+from benchmarks.detector_study.results import Results
+from benchmarks.loss_study.tables import markdown
 
 SEEDS = (1, 2, 3)
 LOSSES = ("smooth_l1", "jiou")

@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
-from detector_study.crowds import NOISES, Noise
-from detector_study.models import FUSION, NMS, NMS_FREE, SHARPER, USUAL_METHODS, Model
+from benchmarks.detector_study.crowds import NOISES, Noise
+from benchmarks.detector_study.models import FUSION, NMS, NMS_FREE, SHARPER, USUAL_METHODS, Model
 
 # The commands of docs/bwp-det.md, with a smaller input and fewer epochs.
 SMALL_BWP = {"backbone": "resnet18", "freeze_stem": True, "scales": [1.0], "batch_size": 8}

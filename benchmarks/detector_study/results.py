@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
-from detector_study.bootstrap import Estimate
-from detector_study.models import Method
+from benchmarks.detector_study.bootstrap import Estimate
+from benchmarks.detector_study.models import Method
 
 PUBLISHED = Path(__file__).with_name("scores.jsonl")
 

@@ -7,9 +7,9 @@ from bwpdet.datasets import Scene
 from bwpdet.inference import Objects
 
 import rotloss
-from detector_study.bootstrap import ELEVEN_POINT_50, estimate, resample, resampled_map
-from detector_study.models import FUSION, NMS, NMS_FREE, SHARPER, TURNS, TURNS_BY_NMS, Method
-from detector_study.results import Row, gain_name
+from benchmarks.detector_study.bootstrap import ELEVEN_POINT_50, estimate, resample, resampled_map
+from benchmarks.detector_study.models import FUSION, NMS, NMS_FREE, SHARPER, TURNS, TURNS_BY_NMS, Method
+from benchmarks.detector_study.results import Row, gain_name
 from rotloss.integrations.hotcoco import mean_average_precision
 
 Found = Mapping[Method, Sequence[Objects]]  # for each image

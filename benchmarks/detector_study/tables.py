@@ -3,12 +3,11 @@
 from collections.abc import Iterator
 from statistics import mean
 
-from loss_study.tables import markdown
-
-from detector_study import plan
-from detector_study.crowds import NOISES
-from detector_study.models import FUSION, NMS, NMS_FREE, SHARPER, TURNS, TURNS_BY_NMS, Method, Model
-from detector_study.results import Results, Row, gain_name
+from benchmarks.detector_study import plan
+from benchmarks.detector_study.crowds import NOISES
+from benchmarks.detector_study.models import FUSION, NMS, NMS_FREE, SHARPER, TURNS, TURNS_BY_NMS, Method, Model
+from benchmarks.detector_study.results import Results, Row, gain_name
+from benchmarks.loss_study.tables import markdown
 
 _DATA = {"hrsc": "HRSC", "nwpu": "NWPU", "squares": "Squares"}
 _GAINS = {"Fusion": (NMS, FUSION), "Four turns": (NMS, TURNS), "Over the same turns by NMS": (TURNS_BY_NMS, TURNS)}

@@ -8,12 +8,12 @@ from bwpdet.files import write_atomically
 from bwpdet.images import read_image
 from bwpdet.inference import Objects
 from filelock import FileLock
-from loss_study.execute import building
 
-from detector_study import bwp, yolo
-from detector_study.data import prepare, read_scenes
-from detector_study.models import Method, Model
-from detector_study.sharpening import sharpened
+from benchmarks.detector_study import bwp, yolo
+from benchmarks.detector_study.data import prepare, read_scenes
+from benchmarks.detector_study.models import Method, Model
+from benchmarks.detector_study.sharpening import sharpened
+from benchmarks.loss_study.execute import building
 
 _HOSTS = {"bwp": bwp, "yolo": yolo}
 

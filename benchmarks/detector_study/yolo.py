@@ -9,13 +9,13 @@ import torch
 import yaml
 from bwpdet.images import Image
 from bwpdet.inference import Objects
-from loss_study.data import ZOOMS
-from loss_study.score import LOWEST_SCORE, Detect
-from loss_study.yolo import RESNET_MODEL, anneal, load_imagenet
 from ultralytics.nn.tasks import yaml_model_load
 
-from detector_study.data import zoom_and_pad
-from detector_study.models import NMS_FREE, Method, Model
+from benchmarks.detector_study.data import zoom_and_pad
+from benchmarks.detector_study.models import NMS_FREE, Method, Model
+from benchmarks.loss_study.data import ZOOMS
+from benchmarks.loss_study.score import LOWEST_SCORE, Detect
+from benchmarks.loss_study.yolo import RESNET_MODEL, anneal, load_imagenet
 from rotloss.integrations.ultralytics import YOLO
 
 _SETTINGS = {

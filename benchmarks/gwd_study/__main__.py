@@ -1,7 +1,7 @@
 """Run what remains of the GWD study, and print its table.
 
-    PYTHONPATH=examples:benchmarks python -m gwd_study                                  the published scores
-    PYTHONPATH=examples:benchmarks python -m gwd_study --data HRSC --scores new.jsonl   measure them again
+    python -m benchmarks.gwd_study                                  the published scores
+    python -m benchmarks.gwd_study --data HRSC --scores new.jsonl   measure them again
 
 HRSC holds train and val, each with images/ and labelTxt/. Training needs MMRotate, and takes one core. A stopped study
 goes on from its last whole epoch when the command is given again.
@@ -12,8 +12,8 @@ from pathlib import Path
 
 from bwpdet.errors import exit_on_error
 
-from gwd_study import results
-from gwd_study.table import table
+from benchmarks.gwd_study import results
+from benchmarks.gwd_study.table import table
 
 
 @exit_on_error()
@@ -24,7 +24,7 @@ def main() -> None:
     parser.add_argument("--work", type=Path, default=Path("runs/gwd-study"), help="default: %(default)s")
     args = parser.parse_args()
     if args.data:
-        from gwd_study.execute import execute  # the table alone needs no MMRotate
+        from benchmarks.gwd_study.execute import execute  # the table alone needs no MMRotate
 
         execute(args.data, args.work.absolute(), args.scores)
     print(table(results.read(args.scores)))

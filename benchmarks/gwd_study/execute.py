@@ -7,10 +7,10 @@ import torch
 from bwpdet.datasets import read_split
 from filelock import FileLock
 
-from gwd_study import results
-from gwd_study.data import prepare
-from gwd_study.score import score
-from gwd_study.training import configure, train_and_detect
+from benchmarks.gwd_study import results
+from benchmarks.gwd_study.data import prepare
+from benchmarks.gwd_study.score import score
+from benchmarks.gwd_study.training import configure, train_and_detect
 
 
 def execute(hrsc: Path, work: Path, scores: Path) -> None:

@@ -9,8 +9,8 @@ from bwpdet.datasets import read_split
 from torch import Tensor
 
 import rotloss
-from gwd_study.data import VIEWS
-from gwd_study.results import METRICS, Scores
+from benchmarks.gwd_study.data import VIEWS
+from benchmarks.gwd_study.results import METRICS, Scores
 from rotloss.integrations.hotcoco import mean_average_precision
 
 RESAMPLES = 200

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gwd_study.results import METRICS, RUNS, SEEDS, Run, Scores
+from benchmarks.gwd_study.results import METRICS, RUNS, SEEDS, Run, Scores
 
 _NORMAL_QUANTILE = NormalDist().inv_cdf(0.975)
 _STUDENT_QUANTILE = 4.303  # the same for two degrees of freedom, that is for three seeds

@@ -1,7 +1,7 @@
 """Run what remains of the loss study, and print its tables.
 
-    PYTHONPATH=examples:benchmarks python -m loss_study                                  the published scores
-    PYTHONPATH=examples:benchmarks python -m loss_study --data DATA --scores new.jsonl   measure them again
+    python -m benchmarks.loss_study                                  the published scores
+    python -m benchmarks.loss_study --data DATA --scores new.jsonl   measure them again
 
 DATA holds hrsc/train, hrsc/val and nwpu, each with images/ and labelTxt/. A stopped study goes on when the command is
 given again. It takes one core; give the command once for each core that it may use.
@@ -10,12 +10,13 @@ given again. It takes one core; give the command once for each core that it may 
 import argparse
 from pathlib import Path
 
-import offline  # noqa: F401
+import benchmarks.offline  # noqa: F401
+
 from bwpdet.errors import exit_on_error
 
-from loss_study import plan, results
-from loss_study.execute import execute
-from loss_study.tables import tables
+from benchmarks.loss_study import plan, results
+from benchmarks.loss_study.execute import execute
+from benchmarks.loss_study.tables import tables
 
 
 @exit_on_error()

@@ -15,9 +15,9 @@ from bwpdet.runs import start_run
 from bwpdet.training import Trainer
 
 import rotloss
-from loss_study.data import SIDE
-from loss_study.runs import LOSSES, Arm, Run, matched_gain
-from loss_study.score import LOWEST_SCORE, Detect
+from benchmarks.loss_study.data import SIDE
+from benchmarks.loss_study.runs import LOSSES, Arm, Run, matched_gain
+from benchmarks.loss_study.score import LOWEST_SCORE, Detect
 
 
 def _box_loss(arm: Arm) -> dict[str, Any]:

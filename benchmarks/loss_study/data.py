@@ -15,7 +15,8 @@ from bwpdet.images import PADDING, Image, read_image
 from bwpdet.labels import Labels
 from bwpdet.synthetic import generate_scene, write_scene
 from bwpdet.zooming import pad_image, zoom_image
-from integrations.dota_to_yolo import convert
+
+from examples.integrations.dota_to_yolo import convert
 
 SIDE = 128
 CROPS = 1024

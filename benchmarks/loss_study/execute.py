@@ -9,10 +9,10 @@ from pathlib import Path
 import torch
 from filelock import FileLock, Timeout
 
-from loss_study import bwp, plan, results, yolo
-from loss_study.data import prepare
-from loss_study.runs import Run
-from loss_study.score import score
+from benchmarks.loss_study import bwp, plan, results, yolo
+from benchmarks.loss_study.data import prepare
+from benchmarks.loss_study.runs import Run
+from benchmarks.loss_study.score import score
 
 _HOSTS = {"yolo": yolo, "yolo-whole": yolo, "yolo26n": yolo, "bwp": bwp}
 

@@ -1,6 +1,6 @@
 """Which runs the study consists of."""
 
-from loss_study.runs import Arm, Run
+from benchmarks.loss_study.runs import Arm, Run
 
 DATA = ("squares", "hrsc", "nwpu")
 SEEDS = (1, 2, 3)

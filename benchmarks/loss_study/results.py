@@ -3,7 +3,7 @@
 import json
 from pathlib import Path
 
-from loss_study.runs import Arm, Run
+from benchmarks.loss_study.runs import Arm, Run
 
 PUBLISHED = Path(__file__).with_name("scores.jsonl")
 Scores = dict[str, float]

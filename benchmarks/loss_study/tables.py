@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from statistics import mean, stdev
 
-from loss_study import plan
-from loss_study.results import Scores
-from loss_study.runs import Arm, Run
+from benchmarks.loss_study import plan
+from benchmarks.loss_study.results import Scores
+from benchmarks.loss_study.runs import Arm, Run
 
 _HOSTS = {
     "yolo": "Ultralytics, fine-tuned",

@@ -14,9 +14,9 @@ from bwpdet.inference import Objects
 from bwpdet.training import learning_rate_factor
 from torch import Tensor
 
-from loss_study.data import SIDE
-from loss_study.runs import LOSSES, Arm, Run, matched_gain
-from loss_study.score import LOWEST_SCORE, Detect
+from benchmarks.loss_study.data import SIDE
+from benchmarks.loss_study.runs import LOSSES, Arm, Run, matched_gain
+from benchmarks.loss_study.score import LOWEST_SCORE, Detect
 from rotloss.integrations.ultralytics import YOLO, Recipe
 from rotloss.integrations.ultralytics._criterion import branches
 

@@ -1,6 +1,6 @@
 """Rewrite a dataset with DOTA's labels (train/ and val/, each with images/ and labelTxt/) for Ultralytics.
 
-    PYTHONPATH=examples python examples/integrations/dota_to_yolo.py hrsc ships
+    python examples/integrations/dota_to_yolo.py hrsc ships
 
 Labels keep their shape, even with corners outside the image. Ultralytics drops an image in which an object is centred
 outside it or is larger than it, so such an image gets a grey margin and becomes a PNG.

@@ -1,6 +1,6 @@
 """An MMRotate config: the GWD paper's RetinaNet for HRSC2016, made small enough to train on one CPU core.
 
-It reads small scenes in DOTA's layout, such as benchmarks/gwd_study writes. `python -m gwd_study` trains it.
+It reads small scenes in DOTA's layout, such as benchmarks/gwd_study writes. `python -m benchmarks.gwd_study` trains it.
 """
 
 _base_ = "mmrotate::rotated_retinanet/rotated-retinanet-hbox-oc_r50_fpn_rr-6x_hrsc.py"

@@ -1,4 +1,5 @@
-import offline  # noqa: F401
+import benchmarks.offline  # noqa: F401
+
 import pytest
 import torch
 

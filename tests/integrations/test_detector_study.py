@@ -7,19 +7,19 @@ from bwpdet.images import read_image
 from bwpdet.inference import Objects
 from bwpdet.labels import Labels
 from bwpdet.synthetic import write_scene
-from detector_study import bwp, data, paper, plan, results, yolo
-from detector_study.bootstrap import Estimate, estimate, resample, resampled_map
-from detector_study.crowds import NOISES, Noise, is_crowded, make_candidates, merge_candidates
-from detector_study.execute import execute
-from detector_study.models import FUSION, NMS, SHARPER, TURNS
-from detector_study.results import Row
-from detector_study.score import score
-from detector_study.sharpening import sharpened
-from detector_study.tables import tables
-from detector_study.workshop import Workshop
 from ultralytics.nn.tasks import OBBModel
 
 import rotloss
+from benchmarks.detector_study import bwp, data, paper, plan, results, yolo
+from benchmarks.detector_study.bootstrap import Estimate, estimate, resample, resampled_map
+from benchmarks.detector_study.crowds import NOISES, Noise, is_crowded, make_candidates, merge_candidates
+from benchmarks.detector_study.execute import execute
+from benchmarks.detector_study.models import FUSION, NMS, SHARPER, TURNS
+from benchmarks.detector_study.results import Row
+from benchmarks.detector_study.score import score
+from benchmarks.detector_study.sharpening import sharpened
+from benchmarks.detector_study.tables import tables
+from benchmarks.detector_study.workshop import Workshop
 from rotloss.integrations.hotcoco import mean_average_precision
 
 DOCS = Path(__file__).parents[2] / "docs"
@@ -115,7 +115,7 @@ def test_sharper_weights_reach_scan_and_end_with_their_block():
 
 
 def test_no_image_is_both_trained_and_scored_on(tmp_path, monkeypatch):
-    monkeypatch.setattr("loss_study.data.CROPS", 20)
+    monkeypatch.setattr("benchmarks.loss_study.data.CROPS", 20)
     for index in range(20):
         labels = Labels.from_rows([([4, 4, 20, 4, 20, 12, 4, 12], "ship", False)])
         write_scene(tmp_path / "nwpu", str(index), np.full((32, 32, 3), index, np.uint8), labels)

@@ -3,10 +3,10 @@ import numpy as np
 import pytest
 import torch
 from bwpdet.datasets import Dataset
-from integrations.dota_to_yolo import convert
 from ultralytics.data import YOLODataset
 
 import rotloss
+from examples.integrations.dota_to_yolo import convert
 
 LABELS = "10 5 60 10 58 30 8 25 ship 0\n70 20 104 20 104 45 70 45 007 1\n1 1 2 2 3 3 4 4 ship 0\n"
 

@@ -8,11 +8,11 @@ from bwpdet.datasets import read_split
 from bwpdet.images import read_image
 from bwpdet.labels import Labels
 from bwpdet.synthetic import write_scene
-from gwd_study import data, results
-from gwd_study.score import score
-from gwd_study.table import gain, table
 
 import rotloss
+from benchmarks.gwd_study import data, results
+from benchmarks.gwd_study.score import score
+from benchmarks.gwd_study.table import gain, table
 
 
 @pytest.fixture

@@ -8,11 +8,12 @@ from bwpdet.images import read_image
 from bwpdet.inference import Objects
 from bwpdet.labels import Labels
 from bwpdet.synthetic import write_scene
-from loss_study import data, plan, results
-from loss_study.execute import execute
-from loss_study.runs import Arm, Run
-from loss_study.score import score
-from loss_study.tables import tables
+
+from benchmarks.loss_study import data, plan, results
+from benchmarks.loss_study.execute import execute
+from benchmarks.loss_study.runs import Arm, Run
+from benchmarks.loss_study.score import score
+from benchmarks.loss_study.tables import tables
 
 
 def test_the_manual_shows_the_published_scores():

@@ -13,12 +13,13 @@ import rotloss
 
 mmrotate = pytest.importorskip("mmrotate", reason="needs onedl-mmrotate, with onedl-mmcv's compiled operators")
 
-from gwd_study import data, results, score, training  # noqa: E402
 from mmengine import Config  # noqa: E402
 from mmengine.structures import InstanceData  # noqa: E402
 from mmrotate.registry import MODELS, TASK_UTILS  # noqa: E402
 from mmrotate.structures import RotatedBoxes  # noqa: E402
 from mmrotate.utils import register_all_modules  # noqa: E402
+
+from benchmarks.gwd_study import data, results, score, training  # noqa: E402
 
 CONFIGS = Path(mmrotate.__file__).parent / ".mim" / "configs"
 HEADS = {

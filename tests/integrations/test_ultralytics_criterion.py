@@ -1,11 +1,11 @@
 import pytest
-import scenes
 import torch
 from ultralytics.cfg import get_cfg
 from ultralytics.nn.tasks import OBBModel
 from ultralytics.utils.metrics import probiou
 
 import rotloss
+from benchmarks import scenes
 from rotloss.integrations.ultralytics import Recipe
 from rotloss.integrations.ultralytics._criterion import branches, install
 from rotloss.integrations.ultralytics._recipe import LOSSES

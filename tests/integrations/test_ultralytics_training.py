@@ -12,13 +12,13 @@ import numpy as np
 import pytest
 import torch
 import ultralytics
-from integrations import train_yolo
 from ultralytics.utils import DEFAULT_CFG_PATH
 from ultralytics.utils.dist import generate_ddp_file
 from ultralytics.utils.loss import RotatedBboxLoss
 from ultralytics.utils.tal import RotatedTaskAlignedAssigner
 
 import rotloss
+from examples.integrations import train_yolo
 from rotloss.integrations.ultralytics import YOLO, Recipe, RotlossTrainer, RotlossValidator
 from rotloss.integrations.ultralytics._criterion import ExactAssigner, branches
 

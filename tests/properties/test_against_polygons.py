@@ -3,12 +3,8 @@
 import itertools
 import math
 
-import families
-import oracle
 import pytest
-import scenes
 import shapely
-import shapely_oracle
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -17,6 +13,7 @@ from test_exact_iou import every_way
 from torch.testing import assert_close
 
 import rotloss
+from benchmarks import families, oracle, scenes, shapely_oracle
 
 unit = st.floats(0, 1)
 member = st.lists(st.floats(0, 1), min_size=families.PARAMETERS, max_size=families.PARAMETERS)

@@ -1,1 +1,0 @@
-"""rotloss in other people's detectors. See docs/ultralytics.md."""
