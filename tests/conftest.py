@@ -21,21 +21,27 @@ with suppress(ImportError):  # only tests/properties needs it, and a GPU machine
     settings.load_profile("seeded")
 
 BACKENDS = rotloss.backends()
-NO_CUDA = "no GPU" if not torch.cuda.is_available() else "the CUDA kernels do not load"
-CUDA = pytest.param("cuda", marks=[pytest.mark.gpu, pytest.mark.skipif(not BACKENDS.cuda, reason=NO_CUDA)])
+CUDA = pytest.param("cuda", marks=pytest.mark.gpu)
 CUDA_ON_CPU = pytest.param(
     "cuda_on_cpu", marks=[pytest.mark.cuda_on_cpu, pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")]
 )
 
 
-def pytest_collection_modifyitems(items):
-    """The reference runs no kernel, so the simulator would only repeat its CPU test."""
-    items[:] = [
-        item
-        for item in items
-        if not item.get_closest_marker("cuda_on_cpu")
-        or getattr(getattr(item, "callspec", None), "params", {}).get("lib") is not rotloss.reference
-    ]
+def lacks_its_gpu(item):
+    return item.get_closest_marker("gpu") and not torch.cuda.is_available()
+
+
+def repeats_a_cpu_test(item):
+    """The reference runs no kernel, so the simulator has nothing to add."""
+    parameters = item.callspec.params if hasattr(item, "callspec") else {}
+    return item.get_closest_marker("cuda_on_cpu") and parameters.get("lib") is rotloss.reference
+
+
+def pytest_collection_modifyitems(config, items):
+    """Deselects what cannot apply on this machine, so that each skip in the report means something."""
+    left_out = {item for item in items if lacks_its_gpu(item) or repeats_a_cpu_test(item)}
+    config.hook.pytest_deselected(items=list(left_out))
+    items[:] = [item for item in items if item not in left_out]
 
 
 @pytest.fixture

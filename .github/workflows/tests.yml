@@ -36,4 +36,4 @@ jobs:
         with:
           python-version-file: .python-version
       - run: python -m pip install -e ".[test]"
-      - run: python -m pytest -m "not gpu and not cuda_on_cpu and not slow" --ignore tests/detector --ignore tests/integrations
+      - run: python -m pytest --ignore tests/detector --ignore tests/integrations

@@ -133,6 +133,7 @@ def test_no_image_is_both_trained_and_scored_on(tmp_path, monkeypatch):
     assert not any(model.trains_on_dev and "dev" in model.methods for model in [*plan.MODELS, *paper.SUBJECTS])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "host"), [("bwp-squares", bwp), ("yolo26-squares", yolo)])
 def test_a_study_goes_on_where_it_stopped(name, host, tmp_path, monkeypatch):
     monkeypatch.setattr(data, "SQUARE_SCENES", 8)

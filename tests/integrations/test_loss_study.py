@@ -2,6 +2,7 @@ import math
 from pathlib import Path
 
 import numpy as np
+import pytest
 import torch
 from bwpdet.datasets import read_split
 from bwpdet.images import read_image
@@ -61,6 +62,7 @@ def test_splits_share_no_scene_and_labels_stay_on_their_objects(tmp_path, monkey
     assert sorted(grounds) == list(range(12))
 
 
+@pytest.mark.slow
 def test_a_study_goes_on_where_it_stopped(tmp_path, monkeypatch):
     monkeypatch.setattr(data, "CROPS", 16)
     run, scores = Run("screen", "yolo26n", "squares", Arm("default"), seed=0, epochs=1), tmp_path / "scores.jsonl"

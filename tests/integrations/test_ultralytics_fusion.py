@@ -123,6 +123,7 @@ def test_views_and_tiles(real_device, log, options, seen):
     assert "augment" not in log.text
 
 
+@pytest.mark.slow
 def test_tiles_of_a_tensor_and_of_a_tracked_video():
     padded = np.pad(harbour(), [(0, 20), (0, 24), (0, 0)])
     tensor = torch.from_numpy(padded).flip(2).permute(2, 0, 1)[None] / 255
@@ -229,6 +230,7 @@ def test_the_command(weights, validation, tmp_path, monkeypatch):
     assert ultralytics.YOLO is not YOLO
 
 
+@pytest.mark.slow
 def test_benchmark_scores_an_export_by_exact_iou(weights, validation, monkeypatch):
     answer_always(monkeypatch, [TURNED], [0.9])
     table = YOLO(weights).benchmark(data=validation["data"], imgsz=128, format="onnx", simplify=False)
@@ -249,6 +251,7 @@ def lively(weights):
     return yolo
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "options",
     [
@@ -282,6 +285,7 @@ def test_an_export_with_nms_gives_what_predict_gives(lively, log, options):
         assert (rows.shape, rows.any()) == ((3, 300, 7), False)  # no candidate at all
 
 
+@pytest.mark.slow
 def test_a_plain_export_is_fused_turned_and_tiled(lively, log):
     scene = np.random.default_rng(0).integers(0, 255, (64, 100, 3), np.uint8)
     exported = YOLO(lively.export(format="onnx", imgsz=64, simplify=False))
@@ -293,6 +297,7 @@ def test_a_plain_export_is_fused_turned_and_tiled(lively, log):
     assert "augment" not in log.text
 
 
+@pytest.mark.slow
 def test_exports_that_cannot_do_as_asked_say_so(weights, log):
     with pytest.raises(NotImplementedError, match="not in openvino"):
         YOLO(weights).export(format="openvino", nms=True)

@@ -116,6 +116,7 @@ def test_val_suppresses_by_exact_iou(validation):
     assert [len(next(each.save_dir.glob("labels/*")).read_text().splitlines()) for each in (stock, ours)] == [1, 2]
 
 
+@pytest.mark.slow
 def test_the_confusion_matrix_and_merged_tiles_use_exact_iou(validation):
     beside = [65.0, 48, 40, 40, 0]  # with SQUARE, IoU 0.40 and ProbIoU 0.51
     farther = [87.0, 48, 40, 40, 0]  # with that one, IoU 0.29 and ProbIoU 0.40
@@ -153,6 +154,7 @@ def test_a_release_without_a_hook_is_refused(owner, method, hook, monkeypatch):
         importlib.import_module("rotloss.integrations.ultralytics")
 
 
+@pytest.mark.slow
 def test_rotloss_imports_no_framework():
     frameworks = {"ultralytics", "mmrotate", "torchvision"}
     check = f"import sys, rotloss.integrations; assert not {frameworks} & sys.modules.keys()"

@@ -22,6 +22,8 @@ from examples.integrations import train_yolo
 from rotloss.integrations.ultralytics import YOLO, Recipe, RotlossTrainer, RotlossValidator
 from rotloss.integrations.ultralytics._criterion import ExactAssigner, branches
 
+pytestmark = pytest.mark.slow
+
 MODELS = ["yolo11n-obb.yaml", "yolo26n-obb.yaml"]  # one branch with DFL; two branches with L1
 OBJECTS = torch.tensor([[0.4, 0.35, 0.6, 0.3, 0.3], [0.6, 0.7, 0.5, 0.35, 2.0]])
 GWD = Recipe("gwd", {"tau": 1.0})
