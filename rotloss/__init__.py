@@ -4,8 +4,7 @@ A box is ``(cx, cy, w, h, angle)`` in the last dimension, with the angle in radi
 ``centre + [[cos, -sin], [sin, cos]] @ (+-w/2, +-h/2)``.
 """
 
-from . import reference  # isort: skip  (first, as the losses import parts of it)
-from . import assign, cuboid, losses, modules, overlap, sparse
+from . import assign, cuboid, losses, modules, overlap, reference, sparse
 from ._backends import Backends, backends, use_instruction_set
 from ._threads import lend_threads as _lend_threads
 from .formats import box_convert, normalize_boxes

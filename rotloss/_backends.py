@@ -1,5 +1,6 @@
 """Where kernels run. All that differs between the CPU and a GPU is in these two classes."""
 
+from math import prod
 from typing import Any, NamedTuple
 
 import torch
@@ -9,52 +10,58 @@ from . import _torch
 from ._cuda import nvrtc
 from ._cuda.devices import GPUS, Devices
 from ._extension import C
+from ._formulas import Formula
 from ._memory import machine_memory
 
-SURELY_FITS = 2**26  # numbers in a result
+_SURELY_FITS = 2**26  # numbers in a result
+
+
+class NmsSetup(NamedTuple):
+    """What a back end's NMS kernel needs beside the boxes."""
+
+    scores: Tensor  # contiguous, in a type that it reads
+    order: Tensor | None = None  # the rows, best score first, for a kernel that does not sort
+    workspace: Tensor | None = None
 
 
 class Backend:
-    """The CPU."""
+    """The CPU. In each method, ``like`` is any tensor on the job's device."""
 
-    address = staticmethod(Tensor.data_ptr)
     scores_clusters = True  # does the NMS kernel score the clusters that it fuses?
 
     def __init__(self, kernels: Any) -> None:
-        self.kernels = kernels
+        self.kernels = kernels  # the functions of csrc/python/kernels.h
 
-    def launch(self, kernel: str, like: Tensor, *arguments: Any) -> Any:
-        return getattr(self.kernels, kernel)(*arguments, get_num_threads())
+    def executor(self, like: Tensor) -> Any:
+        """What runs a job: here, a number of threads."""
+        return get_num_threads()
 
-    def is_one(self, number: Tensor) -> bool:
-        """True only where that can be told at no cost."""
+    def is_surely_one(self, number: Tensor) -> bool:
+        """False wherever reading the number would mean waiting for a device."""
         return number.item() == 1
 
     def workspace(self, like: Tensor, dtype: torch.dtype, size: int) -> Tensor | None:
-        """Room for the parts of sums."""
+        """Memory for a kernel's own use. The CPU's kernels allocate theirs."""
         return None
 
-    def memory(self, like: Tensor) -> int:
-        """The bytes beyond which a result is refused: Linux can grant more, and kill the process as it is filled. A
-        GPU's allocator refuses by itself."""
-        return machine_memory() if like.is_cpu else 2**62
+    def memory(self) -> int:
+        """The bytes beyond which a result is refused: Linux can grant more, and kill the process as it is filled."""
+        return machine_memory()
 
-    def allocate(self, like: Tensor, dtype: torch.dtype, shape: tuple[int, ...], count: int) -> Tensor:
+    def allocate(self, like: Tensor, dtype: torch.dtype, shape: tuple[int, ...]) -> Tensor:
         """A result that may be far larger than the inputs."""
-        if count > SURELY_FITS and (size := count * dtype.itemsize) > (memory := self.memory(like)):
+        count = prod(shape)
+        if count > _SURELY_FITS and count * dtype.itemsize > self.memory():
             raise torch.OutOfMemoryError(
-                f"a result of shape {tuple(shape)} needs {size / 2**30:,.1f} GiB and this machine has "
-                f"{memory / 2**30:,.1f} GiB of memory; pass the boxes in slices"
+                f"a result of shape {tuple(shape)} needs {count * dtype.itemsize / 2**30:,.1f} GiB and this machine "
+                f"has {self.memory() / 2**30:,.1f} GiB of memory; pass the boxes in slices"
             )
         if shape and dtype is like.dtype:
-            return like.new_empty(*shape)  # which torch reads in two thirds of the time
+            return like.new_empty(*shape)  # torch reads these arguments in two thirds of the time
         return like.new_empty(shape, dtype=dtype)
 
-    def nms_inputs(
-        self, position: int, boxes: Tensor, scores: Tensor, fuses: bool
-    ) -> tuple[Tensor, Tensor | None, Tensor | None]:
-        """The scores, their order and a workspace, as the kernel takes them."""
-        return (scores if scores.dtype is torch.float32 else scores.double()).contiguous(), None, None
+    def set_up_nms(self, formula: Formula, boxes: Tensor, scores: Tensor, fuses: bool) -> NmsSetup:
+        return NmsSetup((scores if scores.dtype is torch.float32 else scores.double()).contiguous())
 
 
 class CudaBackend(Backend):
@@ -65,29 +72,34 @@ class CudaBackend(Backend):
         super().__init__(C.cuda)
         self.devices = devices
 
-    def launch(self, kernel: str, like: Tensor, *arguments: Any) -> Any:
+    def executor(self, like: Tensor) -> Any:
+        """The GPU and its current stream."""
         index = like.get_device()
-        return getattr(self.kernels, kernel)(*arguments, (self.devices[index], self.current_stream(index)))
+        return self.devices[index], self.current_stream(index)
 
-    def is_one(self, number: Tensor) -> bool:
+    def is_surely_one(self, number: Tensor) -> bool:
         return False
 
     def workspace(self, like: Tensor, dtype: torch.dtype, size: int) -> Tensor | None:
         return like.new_empty(size, dtype=dtype)
 
-    def allocate(self, like: Tensor, dtype: torch.dtype, shape: tuple[int, ...], count: int) -> Tensor:
-        return like.new_empty(shape, dtype=dtype)
+    def memory(self) -> int:
+        """No limit of ours, since a GPU's allocator refuses by itself."""
+        return 2**62
 
-    def nms_inputs(
-        self, position: int, boxes: Tensor, scores: Tensor, fuses: bool
-    ) -> tuple[Tensor, Tensor | None, Tensor | None]:
+    def set_up_nms(self, formula: Formula, boxes: Tensor, scores: Tensor, fuses: bool) -> NmsSetup:
         order = (scores + 0).sort(descending=True, stable=True).indices  # adding 0 turns -0 into 0
-        size = self.kernels.nms_workspace(position, boxes.dtype is torch.float64, boxes.shape[0], fuses)
-        return scores.to(boxes.dtype).contiguous(), order, boxes.new_empty(size, dtype=torch.uint8)
+        size = self.kernels.nms_workspace(
+            position=formula.traits.position, is_double=boxes.dtype is torch.float64, rows=len(boxes), fuses=fuses
+        )
+        return NmsSetup(scores.to(boxes.dtype).contiguous(), order, self.workspace(boxes, torch.uint8, size))
 
 
-BY_IS_CPU = [CudaBackend(GPUS), Backend(C.cpu)]
-"""The back end of a tensor ``x`` is ``BY_IS_CPU[x.is_cpu]``."""
+CPU, CUDA = Backend(C.cpu), CudaBackend(GPUS)
+
+
+def backend_of(tensor: Tensor) -> Backend:
+    return CPU if tensor.is_cpu else CUDA
 
 
 class Backends(NamedTuple):

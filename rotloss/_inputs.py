@@ -1,12 +1,14 @@
-"""The rules for tensor arguments, which the kernels and the reference share."""
+"""The rules for tensor arguments, which the kernels and their twins share."""
 
 from typing import Any
 
 import torch
 from torch import Tensor, float32, float64, strided
+from torch.compiler import is_dynamo_compiling
 
 from . import _options
-from ._layout import pair_shape
+from ._layout import pair_shape, surely_equal
+from ._torch import sizes_agree, surely
 
 _COLUMNS = {2: "(x, y)", 5: "(cx, cy, w, h, angle)", 7: "(x, y, z, dx, dy, dz, yaw)"}
 _ELSEWHERE = {(5, 7): "; 3D boxes go to rotloss.cuboid", (7, 5): "; 2D boxes go to rotloss itself, not rotloss.cuboid"}
@@ -68,32 +70,35 @@ def _two_sets(a: Tensor, b: Tensor, names: tuple[str, str], widths: tuple[int, i
     return _readable(a, double), _readable(b, double)
 
 
-def _fits(shape: tuple[int, ...], into: tuple[int, ...]) -> bool:
-    return all(n == 1 or n == m for n, m in zip(shape, into, strict=True))
+def _expands_to(shape: tuple[int, ...], whole: tuple[int, ...]) -> bool:
+    return all(surely(n == 1) or sizes_agree(n, m) for n, m in zip(shape, whole, strict=True))
+
+
+def shapes_agree(one: tuple[int, ...], other: tuple[int, ...]) -> bool:
+    return len(one) == len(other) and all(sizes_agree(n, m) for n, m in zip(one, other, strict=True))
 
 
 def _one_rank(a: Tensor, b: Tensor, own_dims: int, names: tuple[str, str]) -> tuple[Tensor, Tensor, tuple[int, ...]]:
     """Both with one rank, and the shape to which all but their last ``own_dims`` dimensions broadcast."""
-    padded_a, padded_b = (
-        a[(None,) * (b.ndim - a.ndim)] if a.ndim < b.ndim else a,
-        b[(None,) * (a.ndim - b.ndim)] if b.ndim < a.ndim else b,
-    )
-    lead = pair_shape(padded_a, padded_b, own_dims)
-    if not _fits(padded_b.shape[:-own_dims], lead):
+    padded_a = a[(None,) * (b.ndim - a.ndim)] if a.ndim < b.ndim else a
+    padded_b = b[(None,) * (a.ndim - b.ndim)] if b.ndim < a.ndim else b
+    shape = pair_shape(padded_a, padded_b, own_dims)
+    if not _expands_to(padded_b.shape[:-own_dims], shape):
         raise ValueError(
             f"the leading dimensions of {names[0]} and {names[1]} must broadcast, "
             f"got shapes {tuple(a.shape)} and {tuple(b.shape)}"
         )
-    return padded_a, padded_b, lead
+    return padded_a, padded_b, shape
 
 
-def _are_usual(a: Tensor, b: Tensor) -> bool:
-    """Two tensors that need no conversion, told in as few steps as possible: checks are much of a small call's time."""
+def _need_no_conversion(a: Tensor, b: Tensor) -> bool:
+    """Lets the usual call skip the checks, which are much of its time if it is small. Their sizes are plain ints."""
     return (
         type(a) is type(b) is Tensor
         and ((a.dtype in STORED and b.dtype in STORED) or a.dtype is b.dtype is float64)
         and a.layout is b.layout is strided
         and ((a.is_cpu and b.is_cpu) or a.device == b.device)
+        and not is_dynamo_compiling()
     )
 
 
@@ -102,30 +107,31 @@ def operands(
 ) -> tuple[Tensor, Tensor, Tensor | None, tuple[int, ...]]:
     """Boxes of one rank, the weight expanded to each pair or to each of its numbers, and the pairs' shape."""
     given = pred, target
-    if _are_usual(pred, target) and (shape := pred.shape) == target.shape and len(shape) > 0 and shape[-1] == width:
-        lead: tuple[int, ...] = shape[:-1]
+    if _need_no_conversion(pred, target) and (sizes := pred.shape) == target.shape and sizes and sizes[-1] == width:
+        shape: tuple[int, ...] = sizes[:-1]
     else:
-        pred, target, lead = _one_rank(*_two_sets(pred, target, names, (width, width)), 1, names)
-    if weight is not None and not (_are_usual(weight, pred) and weight.shape in (lead, (*lead, width))):
+        pred, target, shape = _one_rank(*_two_sets(pred, target, names, (width, width)), 1, names)
+    if weight is not None and not (_need_no_conversion(weight, pred) and weight.shape in (shape, (*shape, width))):
         check_tensor("weight", weight, pred)
-        weight = _spread(_readable(weight, pred.dtype == float64), given, lead, width)
-    return pred, target, weight, lead
+        weight = _expanded_weight(_readable(weight, pred.dtype == float64), given, shape, width)
+    return pred, target, weight, shape
 
 
-def _spread(weight: Tensor, boxes: tuple[Tensor, Tensor], lead: tuple[int, ...], width: int) -> Tensor:
+def _expanded_weight(weight: Tensor, boxes: tuple[Tensor, Tensor], shape: tuple[int, ...], width: int) -> Tensor:
     """With the boxes' rank, a weight's last dimension is their columns and the others broadcast. A lower rank has no
     columns, and must match exactly: (N, 1) could mean a column or an image, and would work whenever two sizes met."""
-    shape, lowest = weight.shape, min(boxes[0].ndim, boxes[1].ndim)
-    if weight.ndim == len(lead) + 1:
-        if shape == (*lead, width):
-            return weight
-        if shape[-1] in (1, width) and _fits(shape[:-1], lead):
-            return weight.squeeze(-1).expand(lead) if shape[-1] == 1 else weight.expand(*lead, width)
-    elif weight.ndim == 0 or shape == lead or any(shape == x.shape[:-1] for x in boxes if x.ndim == lowest):
-        return weight.expand(lead)
+    if weight.ndim == len(shape) + 1:
+        if weight.shape[-1] in (1, width) and _expands_to(weight.shape[:-1], shape):
+            return weight.squeeze(-1).expand(shape) if weight.shape[-1] == 1 else weight.expand(*shape, width)
+    else:
+        lowest_rank = min(boxes[0].ndim, boxes[1].ndim)
+        choices = [(), shape, *(x.shape[:-1] for x in boxes if x.ndim == lowest_rank)]
+        # A tracer must not be told to assume one choice while another is sure.
+        if any(surely_equal(weight.shape, x) for x in choices) or any(shapes_agree(weight.shape, x) for x in choices):
+            return weight.expand(shape)
     raise ValueError(
-        f"weight must have shape {tuple(lead)} or {(*lead, width)}, got {tuple(shape)}. To broadcast it, give it the "
-        f"boxes' {len(lead) + 1} dimensions, the last of size 1 or {width}"
+        f"weight must have shape {tuple(shape)} or {(*shape, width)}, got {tuple(weight.shape)}. To broadcast it, give "
+        f"it the boxes' {len(shape) + 1} dimensions, the last of size 1 or {width}"
     )
 
 
@@ -133,7 +139,7 @@ def pairwise(
     a: Tensor, b: Tensor, names: tuple[str, str] = ("a", "b"), widths: tuple[int, int] = (5, 5), can_align: bool = True
 ) -> tuple[Tensor, Tensor]:
     """``(..., N, width)`` and ``(..., M, width)`` with the same leading dimensions."""
-    if _are_usual(a, b) and len(one := a.shape) == len(other := b.shape) == 2 and (one[1], other[1]) == widths:
+    if _need_no_conversion(a, b) and a.ndim == b.ndim == 2 and (a.shape[1], b.shape[1]) == widths:
         return a, b
     a, b = _two_sets(a, b, names, widths)
     for name, x in zip(names, (a, b), strict=True):
@@ -152,9 +158,7 @@ def detections(
     if boxes.ndim != 2:
         raise ValueError(f"boxes must have shape (N, {width}), got {tuple(boxes.shape)}")
     check_column("scores", scores, boxes)
-    threshold = _options.number("iou_threshold", iou_threshold)
-    if threshold > 1:
-        raise ValueError(f"iou_threshold must be from 0 to 1, got {iou_threshold!r}")
+    threshold = _options.share("iou_threshold", iou_threshold)
     if labels is not None:
         check_column("labels", labels, boxes)
     return promoted(boxes.detach()), scores.detach(), threshold, labels
@@ -162,5 +166,5 @@ def detections(
 
 def check_column(name: str, column: Tensor, boxes: Tensor) -> None:
     check_tensor(name, column, boxes)
-    if column.ndim != 1 or column.shape[0] != boxes.shape[0]:
+    if column.ndim != 1 or not sizes_agree(column.shape[0], boxes.shape[0]):
         raise ValueError(f"{name} must have shape ({boxes.shape[0]},), one for each box, got {tuple(column.shape)}")

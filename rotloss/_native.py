@@ -1,137 +1,122 @@
-"""Calls the kernels. It allocates results and hands over addresses, so it takes real tensors that have been checked:
-``pred`` and ``target`` have one rank and broadcast, and a weight or an upstream gradient has the pairs' whole shape."""
+"""Calls the kernels: allocates their results and workspaces, and hands the tensors to csrc/python/kernels.h.
+
+Nothing is checked here, and nothing is differentiable. The tensors are plain ones. ``pred`` and ``target`` have one
+rank and broadcast to the pairs' ``shape``. A weight or an upstream gradient has that whole shape.
+"""
 
 import functools
 from collections.abc import Callable
 from math import prod
-from typing import Any
+from typing import Any, NamedTuple, cast
 
 import torch
 from torch import Tensor, empty_like, float32, float64
+from torch.profiler import record_function
 
-from ._backends import BY_IS_CPU, SURELY_FITS
+from ._backends import backend_of
 from ._clusters import Views, check_range, scores_over_views
-from ._cuda.fallback import finishes_on_the_cpu
-from ._formulas import REGISTRY, Formula
+from ._cuda.fallback import finish_on_the_cpu
+from ._cuda.nvrtc import CannotLoad
+from ._formulas import Formula, public_name
 from ._inputs import computed_type, promoted
 from ._layout import Matrix, as_matrix
+from ._torch import profiler
 
-_STORAGE = {float32: 0, float64: 0, torch.float16: 1, torch.bfloat16: 2}  # as in csrc/engine/jobs.h
-_ONE_BLOCK = 256  # a GPU needs no workspace for so few pairs, with a thread to each
-_PARTIAL_SUMS = 4096
-_NOTES_OF_A_PAIR = 24  # the bytes of a Findings::Pair in csrc/cpu/findings.h
+_ONE_BLOCK = 256  # a GPU sums so many pairs, with a thread to each, in one block and with no workspace
+_PARTIAL_SUMS = 4096  # the workspace of a larger sum, in numbers
+_BYTES_OF_A_FINDING = 24  # the CPU's note of one pair that touches: Findings::Pair in csrc/cpu/findings.h
+_BYTES_OF_BOUNDS = 32  # a GPU's workspace for each box of a sparse job's second set
 
-
-def _launch(
-    launcher: str,
-    formula: Formula,
-    shape: tuple[int, ...],
-    operands: tuple[Tensor, Tensor, Tensor | None, Tensor | None],
-    scale: float | None,
-    results: tuple[Tensor | None, Tensor | None, Tensor | None],
-    room: int = 0,
-    pred_axis: int = 0,
-) -> None:
-    """The operands are pred, target, weight and upstream, expanded to ``shape``. The results are the value and the two
-    gradients. ``room`` is how much workspace a GPU may have."""
-    if (rank := len(shape)) > 3:
-        shape = prod(shape[:-2]), *shape[-2:]
-        folded: Any = [x if x is None or not x.ndim else x.reshape(*shape, *x.shape[rank:]) for x in operands]
-        operands, rank = folded, 3
-    (pred, target, weight, upstream), (value, grad_pred, grad_target) = operands, results
-    backend, stored = BY_IS_CPU[pred.is_cpu], pred.dtype
-    address, dtype = backend.address, float64 if stored is float64 else float32
-    workspace = backend.workspace(pred, dtype, room) if room else None
-    # Contiguous numbers of the computed type go as a bare address. Written out, as a small call is all overhead.
-    backend.launch(
-        launcher, pred, REGISTRY[formula[0]].position, formula[1], dtype is float64, shape, pred_axis,
-        address(pred) if stored is dtype and pred.is_contiguous() else _view(address, pred),
-        address(target) if target.dtype is dtype and target.is_contiguous() else _view(address, target),
-        0 if weight is None else _view(address, weight), 0 if upstream is None else _view(address, upstream), scale,
-        0 if value is None else address(value), 0 if grad_pred is None else address(grad_pred),
-        0 if grad_target is None else address(grad_target), 0 if workspace is None else address(workspace), room,
-    )  # fmt: skip
+type Gradients = tuple[Tensor | None, Tensor | None]
+"""By ``pred`` and by ``target``. None for one that was not asked for."""
 
 
-def _view(address: Callable[[Tensor], int], x: Tensor) -> tuple[int, int, tuple[int, ...]]:
-    """An operand as csrc/python/kernels.h reads it."""
-    return address(x), _STORAGE[x.dtype], x.stride()
+class Early:
+    """Which gradients the forward pass computes along with the values. Each is their number, as a plain int, since
+    operators take those."""
+
+    NONE = 0
+    PRED = 1
+    BOTH = 2
 
 
-def _expanded(boxes: Tensor, lead: tuple[int, ...]) -> Tensor:
-    return boxes if boxes.shape[:-1] == lead else boxes.expand(*lead, -1)
+def _launches[Function: Callable[..., Any]](name: str) -> Callable[[Function], Function]:
+    """For a function that launches kernels, and takes positional arguments only.
 
+    The profiler shows it as ``rotloss.<name>``. There, ``{function}`` stands for the public name of the formula that is
+    its first argument, and ``{module}`` for the part of that up to a dot. If a GPU's kernel fails to load, the call is
+    made again on the CPU.
+    """
 
-def _folded(matrix: Matrix, *operands: Tensor | None) -> Any:
-    return [x if x is None else matrix.fold(x) for x in operands]
+    def event(first: Any) -> str:
+        function = public_name(first) if isinstance(first, Formula) else ""
+        return "rotloss." + name.format(function=function, module=function[: function.find(".") + 1])
 
+    def decorate(function: Function) -> Function:
+        @functools.wraps(function)
+        def call(*arguments: Any) -> Any:
+            try:
+                if not profiler._is_profiler_enabled:
+                    return function(*arguments)
+                with record_function(event(arguments[0])):
+                    return function(*arguments)
+            except CannotLoad as error:
+                return finish_on_the_cpu(function, arguments, error)
 
-@functools.cache
-def _number() -> Tensor:
-    """torch is quicker to copy this shape than to read ``()``. Not made on import, where a tracer could fake it."""
-    return torch.empty((), dtype=float32, device="cpu")
+        return cast(Function, call)
+
+    return decorate
 
 
 def value_type(formula: Formula, pred: Tensor) -> torch.dtype:
-    return torch.bool if REGISTRY[formula[0]].boolean else computed_type(pred)
+    return torch.bool if formula.traits.is_boolean else computed_type(pred)
 
 
-@finishes_on_the_cpu
-def loss(
+# Formulas on pairs of boxes
+
+
+@_launches("{function}")
+def values(
     formula: Formula,
     pred: Tensor,
     target: Tensor,
     weight: Tensor | None,
-    lead: tuple[int, ...],
-    aligned: bool,
+    shape: tuple[int, ...],
     scale: float | None,
-    kept: int,
-) -> tuple[Tensor, tuple[Tensor | None, Tensor | None]]:
-    """The weighted pairs, whose shape is ``lead``, or ``scale`` times their sum; then ``kept`` gradients: 0, 1 for
-    ``pred``, or 2 for ``target`` too. A tensor whose gradient is kept has a box for each pair, as both have if
-    ``aligned``."""
-    count, room = prod(lead), 0
+    early: int,
+) -> tuple[Tensor, Gradients]:
+    """The weighted value of each pair; or, given a ``scale``, that times their sum. Then the ``Early`` gradients, each
+    of a tensor that has a box of its own for every pair."""
+    workspace = 0
     if scale is None:
-        value = BY_IS_CPU[pred.is_cpu].allocate(pred, value_type(formula, pred), lead, count)
+        value = backend_of(pred).allocate(pred, value_type(formula, pred), shape)
     else:
-        usual = pred.dtype is float32 and pred.is_cpu
-        value = empty_like(_number()) if usual else pred.new_empty((), dtype=value_type(formula, pred))
-        room = _PARTIAL_SUMS if count > _ONE_BLOCK or REGISTRY[formula[0]].shareable else 0
-    if not aligned:
-        if not kept and (matrix := as_matrix(pred, target, lead)):
-            operands = _folded(matrix, pred, target, weight, None)
-            _launch("pairs", formula, matrix.shape, operands, scale, (value, None, None), room, matrix.pred_axis)
+        value = _new_number(pred)
+        workspace = _PARTIAL_SUMS if prod(shape) > _ONE_BLOCK or formula.traits.shares_pairs else 0
+
+    if pred.shape != target.shape:
+        if not early and (matrix := as_matrix(pred, target, shape)):
+            _run_matrix(formula, matrix, pred, target, weight, scale=scale, value=value, workspace=workspace)
             return value, (None, None)
-        pred, target = _expanded(pred, lead), _expanded(target, lead)
-    by_pred, by_target = _like(pred) if kept else None, _like(target) if kept > 1 else None
-    _launch("rows", formula, lead, (pred, target, weight, None), scale, (value, by_pred, by_target), room)
-    return value, (by_pred, by_target)
+        pred, target = _expanded(pred, shape), _expanded(target, shape)
+    by_pred = _contiguous_like(pred) if early else None
+    by_target = _contiguous_like(target) if early == Early.BOTH else None
+    gradients = by_pred, by_target
+    _run(formula, shape, pred, target, weight, scale=scale, value=value, gradients=gradients, workspace=workspace)
+    return value, gradients
 
 
-def _like(boxes: Tensor) -> Tensor:
-    return empty_like(boxes) if boxes.is_contiguous() else boxes.new_empty(boxes.shape)
-
-
-@finishes_on_the_cpu
-def table(formula: Formula, a: Tensor, b: Tensor) -> Tensor:
-    """``loss`` of ``a[:, None]`` and ``b[None]`` for two lists of boxes, without the time that those views take."""
-    (n, _), (m, _), backend, entry, stored = a.shape, b.shape, BY_IS_CPU[a.is_cpu], REGISTRY[formula[0]], a.dtype
-    if stored is float32 and n * m <= SURELY_FITS and not entry.boolean:  # only a short cut
-        value = a.new_empty(n, m)
-    else:
-        value = backend.allocate(a, value_type(formula, a), (n, m), n * m)
-    if n and m:
-        (a_row, a_column), (b_row, b_column), address = a.stride(), b.stride(), backend.address
-        backend.launch(
-            "pairs", a, entry.position, formula[1], stored is float64, (n, m), 1,
-            (address(a), _STORAGE[stored], (a_row, 0, a_column)),
-            (address(b), _STORAGE[b.dtype], (0, b_row, b_column)),
-            0, 0, None, address(value), 0, 0, 0, 0,
-        )  # fmt: skip
+@_launches("{function}")
+def matrix_of_lists(formula: Formula, a: Tensor, b: Tensor) -> Tensor:
+    """The ``values`` of ``a[:, None]`` and ``b[None]`` for two lists of boxes, without the time those views take."""
+    backend, shape = backend_of(a), (a.shape[0], b.shape[0])
+    value = backend.allocate(a, value_type(formula, a), shape)
+    if 0 not in shape:
+        backend.kernels.matrix_of_lists(formula, shape, a, b, value, backend.executor(a))
     return value
 
 
-@finishes_on_the_cpu
+@_launches("{function} backward")
 def gradients(
     formula: Formula,
     pred: Tensor,
@@ -139,152 +124,276 @@ def gradients(
     weight: Tensor | None,
     upstream: Tensor,
     scale: float,
-    needs: tuple[bool, ...],
-) -> list[Tensor | None]:
-    """Evaluates the pairs again, for the gradients by ``pred`` and by ``target`` that ``needs`` asks for."""
-    lead, given = tuple(upstream.shape), (pred, target)
-    matrix, count = as_matrix(pred, target, lead, backward=True), prod(lead)
-    found: list[Tensor | None] = [None, None]
-    by_rows: list[Tensor | None] = [None, None]
-    boxes, operands = [pred, target], None
-    for i, x in enumerate(given):
-        if not needs[i]:
+    by_pred: bool,
+    by_target: bool,
+) -> Gradients:
+    """Evaluates the pairs again, for the gradients that are asked for."""
+    shape = tuple(upstream.shape)
+    matrix = as_matrix(pred, target, shape, backward=True)
+    given, wanted = (pred, target), (by_pred, by_target)
+    boxes = [pred, target]
+    summed: list[Tensor | None] = [None, None]  # by the kernel, over the pairs that share a box
+    each_pair: list[Tensor | None] = [None, None]
+    for side, tensor in enumerate(given):
+        if not wanted[side]:
             continue
-        repeated = x.shape[:-1] != lead
-        if matrix and repeated:
-            operands = operands or _folded(matrix, pred, target, weight, upstream)
-            sums = upstream.new_empty(matrix.batched_shape(x))
-            results = None, None if i else sums, sums if i else None
-            room = (
-                min(max(count // 32, min(count, 2**15)), 2**20) if count > 8 * _ONE_BLOCK else 0
-            )  # 3% of a large matrix
-            _launch("pairs", formula, matrix.shape, operands, scale, results, room, matrix.pred_axis)
-            found[i] = sums
+        repeats = tensor.shape[:-1] != shape
+        if repeats and matrix:  # a matrix job gives one result
+            summed[side] = sums = upstream.new_empty(matrix.batched_shape(tensor))
+            only = (None, sums) if side else (sums, None)
+            size = _workspace_for_gradient(prod(shape))
+            _run_matrix(formula, matrix, pred, target, weight, upstream, scale=scale, gradients=only, workspace=size)
         else:
-            boxes[i] = x.to(upstream.dtype) if repeated else x  # a gradient has its boxes' type, and these are summed
-            found[i] = by_rows[i] = boxes[i].new_empty((*lead, x.shape[-1]))
-    if by_rows[0] is not None or by_rows[1] is not None:
-        operands = _expanded(boxes[0], lead), _expanded(boxes[1], lead), weight, upstream
-        _launch("rows", formula, lead, operands, scale, (None, by_rows[0], by_rows[1]))
-    return [
-        g if g is None or (g.shape, g.dtype) == (x.shape, x.dtype) else g.sum_to_size(x.shape).to(x.dtype)
-        for g, x in zip(found, given, strict=True)
-    ]
+            # A gradient is stored as its boxes are, and half precision is too coarse for one that has to be summed.
+            boxes[side] = tensor.to(upstream.dtype) if repeats else tensor
+            each_pair[side] = boxes[side].new_empty((*shape, tensor.shape[-1]))
+    if each_pair[0] is not None or each_pair[1] is not None:
+        first, second = _expanded(boxes[0], shape), _expanded(boxes[1], shape)
+        _run(formula, shape, first, second, weight, upstream, scale=scale, gradients=(each_pair[0], each_pair[1]))
+    return _fitted(summed[0], each_pair[0], pred), _fitted(summed[1], each_pair[1], target)
 
 
-@finishes_on_the_cpu
-def scale_rows(formula: Formula, gradient: Tensor, upstream: Tensor) -> Tensor:
-    """Multiplies each row of a kept gradient by its upstream number, or all by one, in place. 0 times NaN is 0."""
-    _launch("scale", formula, gradient.shape[:-1], (gradient, gradient, None, upstream), None, (None, gradient, None))
+@_launches("{function} backward")
+def scale_gradient(formula: Formula, gradient: Tensor, upstream: Tensor) -> Tensor:
+    """Multiplies each row of an early gradient by its upstream number, or all by one, in place. 0 times NaN is 0."""
+    backend, rows, shape = backend_of(gradient), gradient, gradient.shape[:-1]
+    if len(shape) > 3:
+        shape = _three_sizes(shape)
+        rows, upstream = gradient.view(*shape, gradient.shape[-1]), upstream.expand(gradient.shape[:-1]).reshape(shape)
+    backend.kernels.scale(formula, shape, rows, upstream, backend.executor(gradient))
     return gradient
 
 
-@finishes_on_the_cpu
-def polar(boxes: Tensor, n: int, upstream: Tensor | None = None) -> Tensor:
-    """The ``(..., n)`` radii; or, given the radii's gradient, that of the boxes."""
-    backend, boxes, rows = BY_IS_CPU[boxes.is_cpu], boxes.contiguous(), boxes.numel() // 5
-    if upstream is None:
-        out = backend.allocate(boxes, boxes.dtype, (*boxes.shape[:-1], n), rows * n)
-    else:
-        upstream, out = upstream.contiguous(), empty_like(boxes)
-    tensors = boxes, boxes.new_empty((2, n)), upstream, out
-    addresses = [0 if x is None else backend.address(x) for x in tensors]
-    backend.launch("polar", boxes, boxes.dtype is float64, rows, n, *addresses)
+def _run(
+    formula: Formula,
+    shape: tuple[int, ...],
+    pred: Tensor,
+    target: Tensor,
+    weight: Tensor | None,
+    upstream: Tensor | None = None,
+    *,
+    scale: float | None,
+    value: Tensor | None = None,
+    gradients: Gradients = (None, None),
+    workspace: int = 0,
+    pred_axis: int = 0,
+) -> None:
+    """Fills ``value`` and ``gradients``. The operands have been expanded to ``shape``. A GPU may use ``workspace``
+    numbers. ``pred_axis`` is that of a ``Matrix``, or 0 to pair the boxes row by row."""
+    if (rank := len(shape)) > 3:
+        shape = _three_sizes(shape)
+        pred, target = pred.reshape(*shape, pred.shape[-1]), target.reshape(*shape, target.shape[-1])
+        weight = None if weight is None else weight.reshape(*shape, *weight.shape[rank:])
+        upstream = None if upstream is None else upstream.reshape(shape)
+    backend = backend_of(pred)
+    memory = backend.workspace(pred, computed_type(pred), workspace) if workspace else None
+    by_pred, by_target = gradients
+    executor = backend.executor(pred)
+    backend.kernels.evaluate(
+        formula, shape, pred_axis, pred, target, weight, upstream, scale, value, by_pred, by_target, memory, executor
+    )
+
+
+def _run_matrix(formula: Formula, matrix: Matrix, *operands: Tensor | None, **named: Any) -> None:
+    """``_run`` on operands that have yet to be folded into the matrix's dimensions."""
+    folded: list[Any] = [None if x is None else matrix.fold(x) for x in operands]
+    _run(formula, matrix.shape, *folded, pred_axis=matrix.pred_axis, **named)
+
+
+def _three_sizes(shape: tuple[int, ...]) -> tuple[int, ...]:
+    """A kernel has three dimensions. The first takes all that are left over."""
+    return prod(shape[:-2]), *shape[-2:]
+
+
+def _expanded(boxes: Tensor, shape: tuple[int, ...]) -> Tensor:
+    return boxes if boxes.shape[:-1] == shape else boxes.expand(*shape, -1)
+
+
+def _contiguous_like(boxes: Tensor) -> Tensor:
+    return empty_like(boxes) if boxes.is_contiguous() else boxes.new_empty(boxes.shape)
+
+
+def _fitted(summed: Tensor | None, each_pair: Tensor | None, boxes: Tensor) -> Tensor | None:
+    """Whichever gradient was computed, in the shape and the type of its boxes."""
+    gradient = each_pair if summed is None else summed
+    if gradient is None or (gradient.shape, gradient.dtype) == (boxes.shape, boxes.dtype):
+        return gradient
+    return gradient.sum_to_size(boxes.shape).to(boxes.dtype)
+
+
+def _workspace_for_gradient(pairs: int) -> int:
+    """In numbers: none for a small matrix, and about 3% of a large one."""
+    return min(max(pairs // 32, min(pairs, 2**15)), 2**20) if pairs > 8 * _ONE_BLOCK else 0
+
+
+def _new_number(pred: Tensor) -> Tensor:
+    """Room for a sum. torch is quicker to copy the shape of a number than to read ``()``."""
+    if pred.dtype is float32 and pred.is_cpu:
+        return empty_like(_float32_number())
+    return pred.new_empty((), dtype=computed_type(pred))
+
+
+@functools.cache
+def _float32_number() -> Tensor:
+    """Not made on import, where a tracer could fake it."""
+    return torch.empty((), dtype=float32, device="cpu")
+
+
+# The polar discretizer
+
+
+@_launches("polar_radii")
+def polar_radii(boxes: Tensor, n: int) -> Tensor:
+    radii = backend_of(boxes).allocate(boxes, boxes.dtype, (*boxes.shape[:-1], n))
+    return _run_polar(boxes, n, upstream=None, out=radii)
+
+
+@_launches("polar_radii backward")
+def polar_gradient(boxes: Tensor, n: int, upstream: Tensor) -> Tensor:
+    return _run_polar(boxes, n, upstream=upstream.contiguous(), out=_contiguous_like(boxes))
+
+
+def _run_polar(boxes: Tensor, n: int, upstream: Tensor | None, out: Tensor) -> Tensor:
+    backend = backend_of(boxes)
+    backend.kernels.polar(
+        rows=prod(boxes.shape[:-1]),
+        samples=n,
+        boxes=boxes.contiguous(),
+        directions=boxes.new_empty(2, n),
+        upstream=upstream,
+        out=out,
+        executor=backend.executor(boxes),
+    )
     return out
 
 
-@finishes_on_the_cpu
+# NMS and fusion
+
+
+@_launches("{module}nms")
 def nms(formula: Formula, boxes: Tensor, scores: Tensor, threshold: float, labels: Tensor | None) -> Tensor:
-    keep, count = _suppress(formula, boxes, scores, threshold, labels, ())
+    keep, count = _suppress(formula, boxes, scores, threshold, labels)
     return keep.resize_(count)
 
 
-@finishes_on_the_cpu
+@_launches("fuse")
 def fuse(
     formula: Formula,
     boxes: Tensor,
     scores: Tensor,
     threshold: float,
     labels: Tensor | None,
-    view_of_box: Tensor | None,
+    views: Tensor | None,
     view_count: int,
 ) -> tuple[Tensor, Tensor, Tensor]:
     """The fields of ``Fused``."""
-    backend, given = BY_IS_CPU[boxes.is_cpu], scores.dtype
-    if not backend.scores_clusters:
-        views = None if view_of_box is None else Views(view_of_box, view_count)
-        return _fuse_and_score(formula, boxes, scores, threshold, labels, views)
-    # The kernel's scores have the type of those that it reads.
-    means = empty_like(scores) if given is float32 else boxes.new_empty(len(scores), dtype=float64)
-    moved, address = _like(boxes), backend.address
-    of_box = 0 if view_of_box is None else address(view_of_box := view_of_box.contiguous())
-    fusion = address(moved), 0, address(means), of_box, view_count
-    keep, count = _suppress(formula, boxes, scores, threshold, labels, fusion)
-    if count < 0 and view_of_box is not None:
-        check_range(Views(view_of_box, view_count))  # raises
+    if not backend_of(boxes).scores_clusters:
+        seen_by = None if views is None else Views(views, view_count)
+        return _fuse_then_score(formula, boxes, scores, threshold, labels, seen_by)
+    # The kernel writes scores of the type that it reads, which is float64 for all but float32.
+    means = boxes.new_empty(boxes.shape[0], dtype=float32 if scores.dtype is float32 else float64)
+    fused, views = _contiguous_like(boxes), None if views is None else views.contiguous()
+    keep, count = _suppress(
+        formula, boxes, scores, threshold, labels, fused=fused, fused_scores=means, views=views, view_count=view_count
+    )
+    if count < 0 and views is not None:  # the kernel has met a view that is out of range, and this raises the error
+        check_range(Views(views, view_count))
     means.resize_(count)
-    return moved.resize_(count, 5), means if means.dtype is given else means.float(), keep.resize_(count)
+    return fused.resize_(count, 5), means if means.dtype is scores.dtype else means.float(), keep.resize_(count)
 
 
-def _fuse_and_score(
+def _fuse_then_score(
     formula: Formula, boxes: Tensor, scores: Tensor, threshold: float, labels: Tensor | None, views: Views | None
 ) -> tuple[Tensor, Tensor, Tensor]:
-    """``fuse`` with a kernel that leaves the scores to torch."""
-    moved, address = _like(boxes), BY_IS_CPU[boxes.is_cpu].address
+    """``fuse`` with a kernel that leaves the clusters' scores to torch."""
+    fused = _contiguous_like(boxes)
     if views is not None:
         check_range(views)
     if views is None or views.total == 1:
-        keep, count = _suppress(formula, boxes, scores, threshold, labels, (address(moved), 0, 0, 0, 1))
-        return moved.resize_(count, 5), promoted(scores.index_select(0, keep.resize_(count))), keep
+        keep, count = _suppress(formula, boxes, scores, threshold, labels, fused=fused)
+        return fused.resize_(count, 5), promoted(scores.index_select(0, keep.resize_(count))), keep
     clusters = empty_like(views.of_box)
-    keep, count = _suppress(formula, boxes, scores, threshold, labels, (address(moved), address(clusters), 0, 0, 1))
+    keep, count = _suppress(formula, boxes, scores, threshold, labels, fused=fused, clusters=clusters)
     means, order = scores_over_views(promoted(scores), clusters, count, views).sort(descending=True, stable=True)
-    return moved.index_select(0, order), means, keep.index_select(0, order)
+    return fused.index_select(0, order), means, keep.index_select(0, order)
 
 
 def _suppress(
-    formula: Formula, boxes: Tensor, scores: Tensor, threshold: float, labels: Tensor | None, fusion: tuple[int, ...]
+    formula: Formula,
+    boxes: Tensor,
+    scores: Tensor,
+    threshold: float,
+    labels: Tensor | None,
+    *,
+    fused: Tensor | None = None,
+    clusters: Tensor | None = None,
+    fused_scores: Tensor | None = None,
+    views: Tensor | None = None,
+    view_count: int = 1,
 ) -> tuple[Tensor, int]:
-    """Room for every row, which begins with those that stay, and their number. ``fusion`` is empty, or has the fields
-    of an NmsJob (csrc/engine/jobs.h) from ``fused`` to ``view_count``."""
-    backend, position, rows = BY_IS_CPU[boxes.is_cpu], REGISTRY[formula[0]].position, boxes.shape[0]
-    scores, order, workspace = backend.nms_inputs(position, boxes, scores, bool(fusion))
+    """A tensor with room for every row, which begins with the rows that stay; and their number. The optional arguments
+    are for fusion. NmsJob in csrc/engine/jobs.h describes them."""
+    backend, rows = backend_of(boxes), boxes.shape[0]
+    scores, order, workspace = backend.set_up_nms(formula, boxes, scores, fused is not None)
     boxes, labels = boxes.contiguous(), None if labels is None else labels.contiguous()
-    keep, address = boxes.new_empty(rows, dtype=torch.int64), backend.address
-    return keep, backend.launch(
-        "nms", boxes, position, formula[1], boxes.dtype is float64, scores.dtype is float64, rows, threshold,
-        address(boxes), address(scores), 0 if labels is None else address(labels),
-        0 if order is None else address(order), address(keep), 0 if workspace is None else address(workspace), fusion,
+    keep, executor = boxes.new_empty(rows, dtype=torch.int64), backend.executor(boxes)
+    count = backend.kernels.nms(
+        formula, rows, boxes, scores, threshold, labels, order, keep, workspace,
+        fused, clusters, fused_scores, views, view_count, executor,
     )  # fmt: skip
+    return keep, count
 
 
-@finishes_on_the_cpu
+# The pairs that are not 0
+
+
+class SparseJob(NamedTuple):
+    """What counting and listing both take. SparseJob in csrc/engine/jobs.h describes the fields."""
+
+    formula: Formula
+    batches: int
+    n: int
+    m: int
+    first: Tensor
+    second: Tensor
+    only_best: bool
+    limit: int
+    workspace: Tensor | None
+
+
+@_launches("sparse.{function}")
 def nonzero_pairs(formula: Formula, a: Tensor, b: Tensor, only_best: bool) -> tuple[Tensor, Tensor]:
-    """The indices and the values of the non-zero pairs of ``(..., N, width)`` and ``(..., M, width)`` native boxes."""
-    backend, entry, a, b = BY_IS_CPU[a.is_cpu], REGISTRY[formula[0]], a.contiguous(), b.contiguous()
-    (*lead, n, _), m, address = a.shape, b.shape[-2], backend.address
-    batches, total = prod(lead), 0
+    """The indices and the values of the non-zero pairs of ``(..., N, width)`` and ``(..., M, width)`` boxes, which are
+    float32 or float64. One kernel counts the pairs, and another lists them."""
+    backend, is_boolean = backend_of(a), formula.traits.is_boolean
+    batches, n, m = prod(a.shape[:-2]), a.shape[-2], b.shape[-2]
+    total = 0
     if batches and n and m:
-        limit = backend.memory(a) // (8 * a.ndim + a.itemsize + _NOTES_OF_A_PAIR)
-        workspace = backend.workspace(a, torch.uint8, 32 * batches * m)
-        job = (
-            entry.position, formula[1], a.dtype is float64, batches, n, m, address(a), address(b), only_best, limit,
-            0 if workspace is None else address(workspace),
-        )  # fmt: skip
-        ends = a.new_empty(batches * n * backend.kernels.column_chunks(batches, n, m), dtype=torch.int64)
-        findings = backend.launch("count_pairs", a, job, address(ends))
-        total = int(ends.cumsum_(0)[-1])
+        limit = backend.memory() // (torch.int64.itemsize * a.ndim + a.itemsize + _BYTES_OF_A_FINDING)
+        workspace = backend.workspace(a, torch.uint8, _BYTES_OF_BOUNDS * batches * m)
+        job = SparseJob(formula, batches, n, m, a.contiguous(), b.contiguous(), only_best, limit, workspace)
+        counts = a.new_empty(batches * n * backend.kernels.column_chunks(batches, n, m), dtype=torch.int64)
+        findings = backend.kernels.count_pairs(job, counts, backend.executor(a))
+        ends = counts.cumsum_(0)
+        total = int(ends[-1])
         if total > limit:
             raise torch.OutOfMemoryError(
                 f"more than {limit:,} of the {batches * n * m:,} pairs touch, which is too many to list in this "
                 "machine's memory; pass the boxes in slices"
             )
     indices = a.new_empty((a.ndim, total), dtype=torch.int64)
-    values = a.new_ones(total, dtype=torch.bool) if entry.boolean else a.new_empty(total)
+    listed = a.new_ones(total, dtype=torch.bool) if is_boolean else a.new_empty(total)
     if total:
-        results = address(indices[-2]), address(indices[-1]), 0 if entry.boolean else address(values)
-        backend.launch("list_pairs", a, job, findings, address(ends), *results)
-        for dim in range(a.ndim - 2, 0, -1):  # the kernel counts rows through all the leading dimensions
+        backend.kernels.list_pairs(
+            job,
+            findings,
+            ends,
+            rows=indices[-2],
+            columns=indices[-1],
+            values=None if is_boolean else listed,
+            executor=backend.executor(a),
+        )
+        for dim in range(a.ndim - 2, 0, -1):  # the kernel numbers the rows through all the leading dimensions
             torch.div(indices[dim], a.shape[dim], rounding_mode="trunc", out=indices[dim - 1])
             indices[dim].sub_(indices[dim - 1], alpha=a.shape[dim])
-    return indices, values
+    return indices, listed

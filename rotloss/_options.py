@@ -37,6 +37,13 @@ def zero_or_at_least_one(name: str, value: Any) -> float:
     return checked
 
 
+def share(name: str, value: Any) -> float:
+    """A number from 0 to 1."""
+    if (checked := number(name, value)) > 1:
+        raise ValueError(f"{name} must be from 0 to 1, got {value!r}")
+    return checked
+
+
 def flag(name: str, value: Any) -> bool:
     if value is not True and value is not False:
         raise TypeError(f"{name} must be True or False, got {value!r}")

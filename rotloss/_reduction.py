@@ -1,4 +1,4 @@
-"""What ``reduction`` and ``avg_factor`` mean, for the kernels and the reference alike."""
+"""What ``reduction`` and ``avg_factor`` mean, for the kernels and their twins alike."""
 
 from math import prod
 
@@ -12,16 +12,15 @@ REDUCTIONS = ("mean", "sum", "none")
 
 
 def divisor(
-    pred: Tensor, lead: tuple[int, ...], reduction: str, avg_factor: float | Tensor | None
+    pred: Tensor, shape: tuple[int, ...], reduction: str, avg_factor: float | Tensor | None
 ) -> float | Tensor | None:
-    """What the sum of the rows is divided by, or None if they are not summed. Never 0: no rows give a loss of 0."""
+    """What the sum of the pairs is divided by, or None if they are not summed. Never 0: no pairs give a loss of 0."""
     if reduction == "mean" and avg_factor is None:
-        count = prod(lead)
+        count = prod(shape)
         if type(count) is int and not is_compiling():
             return count or 1
-        return pred.new_full((), count, dtype=_inputs.computed_type(pred)).clamp_min(
-            1
-        )  # a tracer assumes that a size is not 0, and would drop the test
+        # As a tensor, because a tracer assumes that a size is not 0, and would drop the test.
+        return pred.new_full((), count, dtype=_inputs.computed_type(pred)).clamp_min(1)
     _options.choice("reduction", reduction, REDUCTIONS)
     if reduction == "none":
         return None
@@ -39,5 +38,5 @@ def divisor(
     return torch.where(total == 0, 1, total)
 
 
-def reduce(rows: Tensor, by: float | Tensor | None) -> Tensor:
-    return rows if by is None else rows.sum() / by
+def reduce(values: Tensor, divisor: float | Tensor | None) -> Tensor:
+    return values if divisor is None else values.sum() / divisor

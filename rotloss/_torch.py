@@ -1,14 +1,18 @@
 """Every private name of torch that rotloss uses. Each only saves time or tells of a transform, so a release of torch
 that lacks one still works: calls then take the operator path."""
 
+import sys
 from collections.abc import Callable
 from operator import attrgetter
+from types import SimpleNamespace
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch.autograd import forward_ad
-from torch.compiler import is_compiling
+from torch.compiler import is_compiling, is_dynamo_compiling
+
+type Tensors = tuple[Tensor | None, ...]
 
 _PLAIN = (Tensor, torch.nn.Parameter)
 
@@ -35,11 +39,16 @@ _has_forward_level = _find("autograd.forward_ad._current_level", None) is not No
 # Older releases cannot tell, and so may always have them.
 _hooks = getattr(torch._C._autograd, "_top_saved_tensors_default_hooks", lambda _: True)
 
+# True while torch.profiler records. It is a plain attribute, so reading it costs next to nothing.
+profiler: Any = torch.autograd.profiler
+if not hasattr(profiler, "_is_profiler_enabled"):
+    profiler = SimpleNamespace(_is_profiler_enabled=False)
+
 # Builds of torch without CUDA lack this.
 current_stream = getattr(torch._C, "_cuda_getCurrentRawStream", lambda i: torch.cuda.current_stream(i).cuda_stream)
 
 
-def in_forward_mode(*tensors: Tensor | None) -> bool:
+def in_forward_mode(tensors: Tensors) -> bool:
     """May a tangent be passing through these tensors?"""
     if _has_forward_level:
         return forward_ad._current_level >= 0
@@ -50,21 +59,42 @@ def has_saved_tensor_hooks() -> bool:
     return _hooks(True) is not None
 
 
-def under(transform: str) -> bool:
+def under_transform(transform: str) -> bool:
     """Is torch.func's ``"Grad"`` or ``"Functionalize"`` at work, at any level?"""
     if not in_func_transform() or is_compiling():
         return False
     return any(level.key().name == transform for level in _interpreters() or ())
 
 
-def is_direct(*tensors: Tensor | None) -> bool:
-    """Is each tensor's value in its memory, with nothing tracing or transforming it? Then a kernel can be called at
-    once, which saves most of the time of a small call. Everything else goes through an operator."""
+def are_plain(tensors: Tensors) -> bool:
+    """Is each tensor's value in its memory, with nothing tracing or transforming it?"""
     if is_compiling() or missing or in_func_transform() or _dispatch_modes() or _function_modes() or _jit_trace():
         return False
     for x in tensors:
         if x is not None and (type(x) not in _PLAIN or x.is_meta or not _has_storage(x) or x.is_neg() or _is_zero(x)):
             return False
+    return True
+
+
+def exporting_to_onnx() -> bool:
+    return "torch.onnx" in sys.modules and bool(torch.onnx.is_in_onnx_export())
+
+
+def surely(comparison: bool) -> bool:
+    """A comparison of sizes, or False if a tracer cannot decide it. It cannot for rows that a mask has chosen."""
+    if type(comparison) is bool and not is_dynamo_compiling():
+        return comparison
+    from torch.fx.experimental import symbolic_shapes  # slow to import, but a tracer has done that
+
+    return bool(getattr(symbolic_shapes, "guard_or_false", symbolic_shapes.statically_known_true)(comparison))
+
+
+def sizes_agree(one: int, other: int) -> bool:
+    """Are they equal? If a tracer cannot tell, they are taken to be, and its graph checks that when it runs."""
+    if surely(one != other):
+        return False
+    if not surely(one == other):
+        torch._check(one == other)
     return True
 
 

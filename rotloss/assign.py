@@ -158,9 +158,12 @@ def max_iou(
     Returns:
         The ``quality`` is the anchor's largest IoU with any object, or -1 if it took no part.
     """
-    positive_iou, negative_iou = _share("positive_iou", positive_iou), _share("negative_iou", negative_iou)
-    low_quality_iou = None if low_quality_iou is None else _share("low_quality_iou", low_quality_iou)
-    all_ties, ignored_iof = _options.flag("all_ties", all_ties), _share("ignored_iof", ignored_iof)
+    positive_iou, negative_iou = (
+        _options.share("positive_iou", positive_iou),
+        _options.share("negative_iou", negative_iou),
+    )
+    low_quality_iou = None if low_quality_iou is None else _options.share("low_quality_iou", low_quality_iou)
+    all_ties, ignored_iof = _options.flag("all_ties", all_ties), _options.share("ignored_iof", ignored_iof)
     anchors, objects = _inputs.pairwise(anchors, objects, ("anchors", "objects"))
     anchors = _finite(anchors)
     absent = _absent_anchors(anchors, ignored_regions, ignored_iof, ignored_anchors)
@@ -170,7 +173,7 @@ def max_iou(
     images, object_count = prod(lead), objects.shape[-2]
 
     (image, anchor, index), iou = nonzero_pairs(
-        _formulas.formula("overlap", mode="iou"),
+        _formulas.IOU,
         anchors.reshape(images, anchor_count, 5),
         _finite(objects).reshape(images, object_count, 5),
         only_best=True,
@@ -235,12 +238,6 @@ def _absent_anchors(anchors: Tensor, regions: Tensor | None, least_iof: float, m
     (image, anchor, _), iof = nonzero_pairs(_formulas.formula("overlap", mode="iof"), anchors, regions, only_best=True)
     covered = _reduce("amax", iof, image * shape[-1] + anchor, prod(shape)).view(shape) > least_iof
     return covered if mask is None else covered | mask
-
-
-def _share(name: str, value: float) -> float:
-    if (checked := _options.number(name, value)) > 1:
-        raise ValueError(f"{name} must be from 0 to 1, got {value!r}")
-    return checked
 
 
 def _check_task(scores: Tensor, boxes: Tensor, points: Tensor, objects: Tensor, labels: Tensor) -> None:

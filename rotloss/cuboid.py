@@ -7,7 +7,7 @@ from torch import Tensor
 
 from . import _formulas, _inputs, _options, modules
 from ._ops.loss import all_pairs, evaluate
-from ._ops.nms import keep
+from ._ops.nms import kept_rows
 
 __all__ = ["DIoULoss", "GIoULoss", "IoULoss", "box_iou", "diou_loss", "footprint", "giou_loss", "iou_loss", "nms"]
 
@@ -28,8 +28,7 @@ def box_iou(a: Tensor, b: Tensor, *, aligned: bool = False, mode: str = "iou") -
 
 def nms(boxes: Tensor, scores: Tensor, iou_threshold: float, labels: Tensor | None = None) -> Tensor:
     """:func:`rotloss.nms` by the IoU of the volumes. For the view from above, give that one the footprints."""
-    formula = _formulas.formula("cuboid_overlap", mode="iou")
-    return keep(formula, *_inputs.detections(boxes, scores, iou_threshold, labels, width=7))
+    return kept_rows(_formulas.CUBOID_IOU, *_inputs.detections(boxes, scores, iou_threshold, labels, width=7))
 
 
 def iou_loss(
@@ -54,7 +53,7 @@ def giou_loss(
     avg_factor: float | Tensor | None = None,
 ) -> Tensor:
     """``1 - IoU`` plus the empty share of the prism that holds both on their footprints' convex hull, in [0, 2]."""
-    return evaluate(("cuboid_giou", ()), pred, target, weight, reduction, avg_factor)
+    return evaluate(_formulas.formula("cuboid_giou"), pred, target, weight, reduction, avg_factor)
 
 
 def diou_loss(
@@ -66,7 +65,7 @@ def diou_loss(
     avg_factor: float | Tensor | None = None,
 ) -> Tensor:
     """``1 - IoU`` plus the squared ratio of the centres' distance to that of the farthest two of the 16 corners."""
-    return evaluate(("cuboid_diou", ()), pred, target, weight, reduction, avg_factor)
+    return evaluate(_formulas.formula("cuboid_diou"), pred, target, weight, reduction, avg_factor)
 
 
 class IoULoss(modules.IoULoss):

@@ -104,7 +104,7 @@ def probiou_loss(
     avg_factor: float | Tensor | None = None,
 ) -> Tensor:
     """``1 - ProbIoU``: the Hellinger distance of the boxes' Gaussians (Llerena et al., 2021), in [0, 1]."""
-    return evaluate(("probiou", ()), pred, target, weight, reduction, avg_factor)
+    return evaluate(_formulas.formula("probiou"), pred, target, weight, reduction, avg_factor)
 
 
 def kfiou_loss(
@@ -154,7 +154,7 @@ def giou_loss(
     avg_factor: float | Tensor | None = None,
 ) -> Tensor:
     """``1 - IoU`` plus the empty share of the boxes' convex hull (Rezatofighi et al., CVPR 2019), in [0, 2]."""
-    return evaluate(("giou", ()), pred, target, weight, reduction, avg_factor)
+    return evaluate(_formulas.formula("giou"), pred, target, weight, reduction, avg_factor)
 
 
 def diou_loss(
@@ -166,7 +166,7 @@ def diou_loss(
     avg_factor: float | Tensor | None = None,
 ) -> Tensor:
     """``1 - IoU`` plus the squared ratio of the centres' distance to the farthest corners' (Zheng et al., 2020)."""
-    return evaluate(("diou", ()), pred, target, weight, reduction, avg_factor)
+    return evaluate(_formulas.formula("diou"), pred, target, weight, reduction, avg_factor)
 
 
 def smooth_l1_loss(

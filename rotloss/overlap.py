@@ -3,9 +3,9 @@
 from torch import Tensor
 
 from . import _clusters, _formulas, _inputs, _options
-from ._ops.fusion import fused
+from ._ops.fusion import fused_clusters
 from ._ops.loss import all_pairs, evaluate
-from ._ops.nms import keep
+from ._ops.nms import kept_rows
 
 __all__ = ["box_iou", "fuse", "jiou", "nms", "points_in_boxes"]
 
@@ -39,7 +39,7 @@ def points_in_boxes(points: Tensor, boxes: Tensor) -> Tensor:
     The outline counts as inside. A point or a box that is not finite gives False. The leading dimensions broadcast.
     """
     points, boxes = _inputs.pairwise(points, boxes, ("points", "boxes"), (2, 5))
-    return all_pairs(("inside", ()), points.detach(), boxes.detach())
+    return all_pairs(_formulas.INSIDE, points.detach(), boxes.detach())
 
 
 def nms(boxes: Tensor, scores: Tensor, iou_threshold: float, labels: Tensor | None = None) -> Tensor:
@@ -54,7 +54,7 @@ def nms(boxes: Tensor, scores: Tensor, iou_threshold: float, labels: Tensor | No
         iou_threshold: From 0 to 1.
         labels: ``(N,)``, or None for one class.
     """
-    return keep(_formulas.formula("overlap", mode="iou"), *_inputs.detections(boxes, scores, iou_threshold, labels))
+    return kept_rows(_formulas.IOU, *_inputs.detections(boxes, scores, iou_threshold, labels))
 
 
 def fuse(
@@ -84,4 +84,4 @@ def fuse(
     """
     boxes, scores, threshold, labels = _inputs.detections(boxes, scores, iou_threshold, labels)
     seen_by = _clusters.checked_views(views, view_count, boxes)
-    return fused(_formulas.formula("overlap", mode="iou"), boxes, scores, threshold, labels, seen_by)
+    return fused_clusters(_formulas.IOU, boxes, scores, threshold, labels, seen_by)

@@ -96,8 +96,7 @@ def scan(
     """
     _options.choice("merge", merge, ("fuse", "nms"))
     _options.flag("agnostic", agnostic)
-    if _options.number("iou_threshold", iou_threshold) > 1:
-        raise ValueError(f"iou_threshold must be from 0 to 1, got {iou_threshold!r}")
+    _options.share("iou_threshold", iou_threshold)
     if _options.samples("views", views) not in VIEWS:
         raise ValueError(f"views must be 1, 2, 4 or 8, got {views!r}")
     if _options.number("overlap", overlap) > _MAX_OVERLAP:

@@ -35,4 +35,4 @@ def points_in_boxes(points: Tensor, boxes: Tensor) -> Tensor:
         each leading dimension, one for the points and one for the boxes.
     """
     points, boxes = _inputs.pairwise(points, boxes, ("points", "boxes"), (2, 5))
-    return nonzero_pairs(("inside", ()), points.detach(), boxes.detach())[0]
+    return nonzero_pairs(_formulas.INSIDE, points.detach(), boxes.detach())[0]

@@ -49,12 +49,12 @@ def simulator():
     """Sends CPU tensors through the CUDA back end, and gives the simulator's settings."""
     from cuda_on_cpu.simulated import SimulatedBackend
 
-    backend, cpu = SimulatedBackend(), _backends.BY_IS_CPU[True]
-    _backends.BY_IS_CPU[True] = backend
+    backend, cpu = SimulatedBackend(), _backends.CPU
+    _backends.CPU = backend
     torch.use_deterministic_algorithms(True)  # fills new tensors with NaN, so that a missed store shows
     yield backend.settings
     torch.use_deterministic_algorithms(False)
-    _backends.BY_IS_CPU[True] = cpu
+    _backends.CPU = cpu
     backend.settings.most_blocks, backend.settings.load_error, backend.settings.capturing = 0, 0, False
 
 

@@ -12,7 +12,7 @@ from torch.testing import assert_close
 
 import rotloss
 from rotloss import _formulas
-from rotloss.reference.rows import TWINS
+from rotloss._twins.rows import TWINS
 
 
 @pytest.mark.parametrize(

@@ -43,7 +43,7 @@ def nothing_loaded(monkeypatch):
     gpus = devices.Devices(devices.open_gpu)
     monkeypatch.setattr(_backends, "GPUS", gpus)
     monkeypatch.setattr(fallback, "GPUS", gpus)
-    monkeypatch.setattr(_backends.BY_IS_CPU[False], "devices", gpus)
+    monkeypatch.setattr(_backends.CUDA, "devices", gpus)
     return gpus
 
 

@@ -68,7 +68,7 @@ def test_the_launchers_pass_what_the_kernels_take(simulated):
 @needs_stand_in
 def test_a_loss_step_through_real_cubins(simulated, simulator, cache):
     pred, target = pairs(300)
-    _backends.BY_IS_CPU[True].devices = simulated.simulated_devices(really_compiled("sm_80"))
+    _backends.CPU.devices = simulated.simulated_devices(really_compiled("sm_80"))
     pred.requires_grad_()
     rotloss.gwd_loss(pred, target).backward()
     assert_close(pred.grad, with_gradients(rotloss.reference.gwd_loss, pred.detach(), target)[1])
@@ -178,7 +178,7 @@ def test_each_gpu_loads_a_kernel_once(simulated):
 def test_a_new_threads_current_gpu_stays_the_same(simulated, simulator, gpu, before, after):
     """The stand-in's contexts are 1000 and up. To a thread without one, GPU 0 is current."""
     library, found = ctypes.CDLL(simulated.driver().__file__), ctypes.c_void_p()
-    gpus = _backends.BY_IS_CPU[True].devices
+    gpus = _backends.CPU.devices
     gpus[-1] = gpus[gpu]
     pred, target = pairs(300)
 
@@ -236,7 +236,7 @@ def test_a_torch_without_nvrtc_warns_once(monkeypatch, cuda, hip, cause):
 def test_a_call_in_which_a_kernel_fails_to_load_is_finished(simulated, simulator, monkeypatch, failing):
     def compile_all_but_one(header, name):
         if failing in name:
-            _backends.BY_IS_CPU[True] = _backends.Backend(C.cpu)  # these tensors are on the CPU already
+            _backends.CPU = _backends.Backend(C.cpu)  # these tensors are on the CPU already
             raise CannotLoad("a fault in NVRTC")
         return CompiledKernel(name, b"")
 
@@ -247,7 +247,7 @@ def test_a_call_in_which_a_kernel_fails_to_load_is_finished(simulated, simulator
 
     inputs = pairs(40, dtype=torch.float64)
     expected = results(rotloss.reference, *inputs)
-    _backends.BY_IS_CPU[True].devices = gpus = simulated.simulated_devices(compile_all_but_one)
+    _backends.CPU.devices = gpus = simulated.simulated_devices(compile_all_but_one)
     monkeypatch.setattr(fallback, "GPUS", gpus)
     with pytest.warns(RuntimeWarning, match="a fault in NVRTC"):
         assert_close(results(rotloss, *inputs), expected)

@@ -141,7 +141,7 @@ def test_this_torch_has_the_private_names():
 
 
 def test_a_device_with_no_kernel_runs_the_reference(monkeypatch):
-    monkeypatch.setattr("rotloss._ops.dispatch.has_kernels", lambda device: False)
+    monkeypatch.setattr("rotloss._ops.routes.has_kernels", lambda device: False)
     boxes = torch.ones(3, 5, device="meta")
     with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as profile:
         results = rotloss.giou_loss(boxes, boxes), rotloss.box_iou(boxes, boxes), rotloss.polar_radii(boxes, 4)

@@ -8,7 +8,7 @@ from torch.testing import assert_close
 
 import rotloss
 from benchmarks import scenes
-from rotloss import _backends, sparse
+from rotloss import _backends, _formulas, sparse
 from rotloss._ops.sparse import nonzero_pairs
 from rotloss.reference import sparse as reference_sparse
 
@@ -99,7 +99,7 @@ def test_a_million_by_a_million():
 def test_the_best_pairs_are_never_left_out(device, shape):
     a, b = (x.view(2, -1, 5).round() for x in two_sets(2 * shape[0], 2 * shape[1], device, extent=150))
     a[:, 1], b[:, 1] = a[:, 0], b[:, 0]  # ties
-    indices, values = nonzero_pairs(("overlap", (0.0,)), a, b, only_best=True)
+    indices, values = nonzero_pairs(_formulas.IOU, a, b, only_best=True)
     dense = rotloss.box_iou(a, b)
     assert torch.equal(dense[tuple(indices)], values)
     best = (dense > 0) & ((dense == dense.amax(1, True)) | (dense == dense.amax(2, True)))
@@ -137,7 +137,7 @@ def test_it_compiles(real_device):
 
 
 def test_a_result_too_large_for_memory_is_refused_before_it_is_all_counted(monkeypatch):
-    monkeypatch.setattr(_backends.Backend, "memory", lambda self, like: 2**26)
+    monkeypatch.setattr(_backends.Backend, "memory", lambda self: 2**26)
     boxes = torch.ones(300_000, 5)
     with pytest.raises(torch.OutOfMemoryError, match=r"of the 90,000,000,000 pairs touch.*pass the boxes in slices"):
         sparse.box_iou(boxes, boxes)
@@ -146,7 +146,7 @@ def test_a_result_too_large_for_memory_is_refused_before_it_is_all_counted(monke
 
 def test_a_large_result_that_might_not_have_fitted(monkeypatch):
     """It is counted first, and found again."""
-    monkeypatch.setattr(_backends.Backend, "memory", lambda self, like: 2**29)
+    monkeypatch.setattr(_backends.Backend, "memory", lambda self: 2**29)
     points, boxes = torch.zeros(3000, 2), torch.ones(6000, 5)
     boxes[::2, 0], boxes[1::2, :2] = 9, 0
     rows, columns = sparse.points_in_boxes(points, boxes)

@@ -23,13 +23,12 @@ namespace rotloss::python {
 
 // `find_symbol(name)` gives an address in the driver, and `compile(header, name)` a kernel's symbol and image.
 inline cuda::Device* open_device(const py::function& find_symbol, int ordinal, const py::function& compile) {
-  return new cuda::Device([&](const char* name) { return address(find_symbol(name)); }, ordinal,
-                          [compile](const cuda::CatalogueEntry& kernel) {
-                            const py::gil_scoped_acquire lock;
-                            const auto [symbol, image] =
-                                compile(kernel.header, kernel.name).cast<std::pair<std::string, std::string>>();
-                            return cuda::CompiledKernel{symbol, image};
-                          });
+  const auto address = [&](const char* name) { return reinterpret_cast<void*>(integer(find_symbol(name))); };
+  return new cuda::Device(address, ordinal, [compile](const cuda::CatalogueEntry& kernel) {
+    const py::gil_scoped_acquire lock;
+    const auto [symbol, image] = compile(kernel.header, kernel.name).cast<std::pair<std::string, std::string>>();
+    return cuda::CompiledKernel{symbol, image};
+  });
 }
 
 inline void define_cuda(py::module_ module) {
@@ -39,7 +38,8 @@ inline void define_cuda(py::module_ module) {
       .def("try_loading", cuda::try_loading)
       .def("load", [](cuda::Device& device, std::size_t position) { device.load(*cuda::catalogue().at(position)); });
   define_kernels<cuda::Backend>(module);
-  module.def("nms_workspace", cuda::nms_workspace);
+  module.def("nms_workspace", cuda::nms_workspace, py::arg("position"), py::arg("is_double"), py::arg("rows"),
+             py::arg("fuses"));
 
   module.def("sources", [] {
     py::dict sources;

@@ -6,26 +6,27 @@
 namespace rotloss::python {
 namespace {
 
-// A tuple for each formula: its name, the facts of Entry in rotloss/_formulas.py, and its options. Each of those is
-// (name, rule), where a rule is a text of engine/options.h, "flag", or a list of words.
-py::list registry() {
-  py::list formulas;
+// For each formula's name, the fields of Traits in rotloss/_formulas.py. An option's rule is a text of
+// engine/options.h, "flag", or the words to choose from.
+py::dict registry() {
+  using namespace py::literals;
+  py::dict formulas;
   ROTLOSS_ISA::for_each_formula([&](auto tag, const char* name) {
     using Formula = typename decltype(tag)::Type;
-    py::list options;
+    py::dict rules;
     OptionsOf<Formula, double>().each([&](const char* option, auto& member, const char* rule = kAtLeastZero) {
       using Member = std::remove_reference_t<decltype(member)>;
       if constexpr (std::is_enum_v<Member>) {
-        options.append(py::make_tuple(option, py::str(words(Member())).attr("split")(", ")));
+        rules[option] = py::tuple(py::str(words(Member())).attr("split")(", "));
       } else {
-        options.append(py::make_tuple(option, std::is_same_v<Member, bool> ? "flag" : rule));
+        rules[option] = std::is_same_v<Member, bool> ? "flag" : rule;
       }
     });
-    formulas.append(
-        py::make_tuple(name,
-                       py::make_tuple(+Formula::Shape::kWidth, +ROTLOSS_ISA::kPredWidthOf<Formula>,
-                                      bool{Formula::kBoolean}, bool{Formula::kSuppresses}, bool{Formula::kShareable}),
-                       options));
+    const std::size_t position = formulas.size();
+    formulas[name] = py::dict("position"_a = position, "width"_a = +Formula::Shape::kWidth,
+                              "pred_width"_a = +ROTLOSS_ISA::kPredWidthOf<Formula>,
+                              "is_boolean"_a = bool{Formula::kBoolean}, "can_suppress"_a = bool{Formula::kSuppresses},
+                              "shares_pairs"_a = bool{Formula::kShareable}, "rules"_a = rules);
   });
   return formulas;
 }

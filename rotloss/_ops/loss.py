@@ -1,6 +1,11 @@
-"""Every formula on pairs of boxes. Where each pair has boxes of its own, one pass of a kernel gives the value and the
-gradients, which are kept, and backward only scales them. Otherwise backward evaluates the pairs again."""
+"""Every formula on pairs of boxes.
 
+Where each pair has boxes of its own, one pass of a kernel gives the values and also the gradients. Those are the early
+gradients, and backward only multiplies them by the upstream gradient. Otherwise backward evaluates the pairs again,
+which is gradient.py's job.
+"""
+
+from dataclasses import dataclass
 from typing import Any
 
 import torch
@@ -8,13 +13,15 @@ from torch import Tensor, float16, is_grad_enabled
 from torch.compiler import is_compiling
 
 from .. import _inputs, _native, _reduction
-from .._backends import BY_IS_CPU, has_kernels
-from .._formulas import REGISTRY, Formula
-from .._layout import pair_shape
-from .._torch import bare_apply, has_saved_tensor_hooks, in_forward_mode, in_func_transform, is_direct
-from ..reference.rows import weighted_rows
-from .dispatch import define, differentiable, exporting_to_onnx, needs_reference, require
-from .gradient import gradients, nothing, require_operands
+from .._backends import backend_of
+from .._formulas import Formula, from_numbers
+from .._layout import pair_shape, surely_equal
+from .._native import Early, Gradients
+from .._torch import are_plain, bare_apply, has_saved_tensor_hooks, in_forward_mode, in_func_transform
+from .._twins.rows import weighted_rows
+from .gradient import InputGradients, Wanted, checked_pair_shape, fake_gradient, gradients, placeholder
+from .registration import define, differentiable, require
+from .routes import Route, route_of_values
 
 
 def evaluate(
@@ -25,165 +32,237 @@ def evaluate(
     reduction: str = "none",
     avg_factor: float | Tensor | None = None,
     names: tuple[str, str] = ("pred", "target"),
+    by_twin: bool = False,
 ) -> Tensor:
-    pred, target, weight, lead = _inputs.operands(pred, target, weight, names, REGISTRY[formula[0]].width)
-    return run(formula, pred, target, weight, lead, _reduction.divisor(pred, lead, reduction, avg_factor))
+    """Checks a loss's arguments and computes it. Errors call the boxes by ``names``. ``by_twin`` forgoes the kernel."""
+    pred, target, weight, shape = _inputs.operands(pred, target, weight, names, formula.traits.width)
+    divisor = _reduction.divisor(pred, shape, reduction, avg_factor)
+    route = Route.TWIN if by_twin else route_of_values(pred, (pred, target, weight))
+    return _follow(route, formula, pred, target, weight, shape, divisor)
 
 
-def run(
+def all_pairs(formula: Formula, a: Tensor, b: Tensor) -> Tensor:
+    """``(..., N, M)`` values for checked ``(..., N, width)`` and ``(..., M, width)`` boxes."""
+    route = route_of_values(a, (a, b))
+    if route is Route.DIRECT and a.ndim == 2 and not ((a.requires_grad or b.requires_grad) and is_grad_enabled()):
+        return _native.matrix_of_lists(formula, a, b)
+    a, b = a.unsqueeze(-2), b.unsqueeze(-3)
+    return _follow(route, formula, a, b, weight=None, shape=pair_shape(a, b), divisor=None)
+
+
+def _follow(
+    route: Route,
     formula: Formula,
     pred: Tensor,
     target: Tensor,
     weight: Tensor | None,
-    lead: tuple[int, ...],
+    shape: tuple[int, ...],
     divisor: float | Tensor | None,
 ) -> Tensor:
-    """``evaluate`` for operands that have been checked."""
-    wanted = (2 if target.requires_grad else 1 if pred.requires_grad else 0) if is_grad_enabled() else 0
-    direct = is_direct(pred, target, weight)
-    by_weight = weight is not None and weight.requires_grad and is_grad_enabled()
-    if direct and pred.is_cpu:  # only a short cut
-        by_reference = in_forward_mode(pred, target, weight)
-    else:
-        by_reference = needs_reference(pred, target, weight) or (not direct and exporting_to_onnx())
-    if by_weight or by_reference:
+    """Computes the values of checked operands by that route."""
+    recording = is_grad_enabled()
+    if route is Route.TWIN or (recording and weight is not None and weight.requires_grad):  # no kernel gives that one
         return _reduction.reduce(weighted_rows(formula, pred, target, weight), divisor)
 
-    aligned = direct and pred.shape == target.shape  # only a short cut
-    keeps = wanted and _can_keep(pred, aligned, lead) and (wanted == 1 or _can_keep(target, aligned, lead))
-    # torch.func differentiates backward itself, and so could not use kept gradients.
-    kept = wanted if keeps and (direct or not in_func_transform()) else 0
-    # A divisor that is on a GPU, or that a compiler may vary, is left out of the kernel.
-    late = divisor is not None and (type(divisor) not in (int, float) or (not direct and is_compiling()))
-    scale: Any = None if divisor is None else 1.0 if late else 1 / divisor
+    direct = route is Route.DIRECT
+    # A divisor that is a tensor, or that a compiler may vary, stays out of the kernel.
+    divides_afterwards = divisor is not None and (type(divisor) not in (int, float) or (not direct and is_compiling()))
+    scale: Any = None if divisor is None else 1.0 if divides_afterwards else 1 / divisor
+    differentiated = recording and (pred.requires_grad or target.requires_grad)
+
     value: Tensor
-    if not direct:
-        value = _loss(*formula, pred, target, weight, scale, kept)[0]
-    elif wanted:
-        value = _apply_direct(pred, target, (formula, weight, lead, aligned, scale, kept))
+    if direct and not differentiated:
+        value, _ = _native.values(formula, pred, target, weight, shape, scale, Early.NONE)
+    elif direct:
+        early = _choose_early(pred, target, shape)
+        value = _apply_direct(pred, target, (formula, weight, shape, scale, early))
     else:
-        value = _native.loss(formula, pred, target, weight, lead, aligned, scale, 0)[0]
-    return value / divisor if late else value  # type: ignore[operator]
+        # torch.func differentiates backward itself, and so could not use early gradients.
+        early = _choose_early(pred, target, shape) if differentiated and not in_func_transform() else Early.NONE
+        value, _, _ = _operator(formula.name, formula.options, pred, target, weight, scale, early)
+    return value / divisor if divides_afterwards else value  # type: ignore[operator]
 
 
-def _can_keep(boxes: Tensor, aligned: bool, lead: tuple[int, ...]) -> bool:
-    """A kept gradient is as large as its boxes. In float16 it would underflow before a gradient scaler reached it."""
-    return boxes.dtype is not float16 and (aligned or boxes.shape[:-1] == lead)
+def _choose_early(pred: Tensor, target: Tensor, shape: tuple[int, ...]) -> int:
+    """For boxes of which at least one side requires a gradient."""
+    if not _can_be_early(pred, shape):
+        return Early.NONE
+    if not target.requires_grad:
+        return Early.PRED
+    return Early.BOTH if _can_be_early(target, shape) else Early.NONE
 
 
-def _pull(ctx: Any, upstream: Tensor, needs: tuple[bool, ...]) -> tuple[Tensor | None, ...]:
-    """The backward pass of both paths. Under hooks they save the same tensors, since a checkpoint may take one path
-    and then the other."""
-    formula, scale, fresh, _ = ctx.state
-    pred, target, weight, *kept = ctx.saved_tensors
-    if not (fresh and kept) or len(kept) <= needs[1] or needs[2] or is_grad_enabled() or in_forward_mode(upstream):
-        return tuple(gradients(formula, pred, target, weight, upstream, 1.0 if scale is None else scale, needs))
-    if is_direct(upstream, *kept) and all(x.is_contiguous() for x in kept):
-        # An alias has a version of its own, so the caller may change it without spoiling the saved tensors.
-        return _hand_over(ctx, [x.data for x in kept], upstream, needs)
+def _can_be_early(boxes: Tensor, shape: tuple[int, ...]) -> bool:
+    """An early gradient has a row for each pair, which must not outgrow its boxes. In float16 it would underflow before
+    a gradient scaler had multiplied it."""
+    return boxes.dtype is not float16 and surely_equal(boxes.shape[:-1], shape)
+
+
+# The backward pass of both routes
+
+
+@dataclass(slots=True)
+class _State:
+    """What a forward pass leaves for backward, beside autograd's saved tensors.
+
+    Those are ``pred``, ``target``, ``weight`` and then any early gradients that are not held here. Under saved-tensor
+    hooks both routes save the same ones, since a checkpoint may take one route and then the other.
+    """
+
+    formula: Formula
+    scale: float | None
+    held: Gradients | None = None  # early gradients, spared the trip through autograd
+    early_are_spent: bool = False  # they are scaled in place, so they serve only one backward pass
+
+
+def _backward(ctx: Any, upstream: Tensor, wanted: Wanted) -> InputGradients:
+    state: _State = ctx.state
+    pred, target, weight, *early = ctx.saved_tensors
+    early_suffice = len(early) >= (Early.BOTH if wanted.target else Early.PRED) and not wanted.weight
+    if not early_suffice or state.early_are_spent or _backward_is_differentiated(upstream):
+        return gradients(state.formula, pred, target, weight, upstream, state.scale or 1.0, wanted)
+
+    by_pred, by_target = early[0] if wanted.pred else None, early[1] if wanted.target else None
+    if are_plain((upstream, *early)) and all(x.is_contiguous() for x in early):
+        # `data` is an alias with a version of its own, so changing it does not make autograd refuse the saved tensors.
+        aliases = None if by_pred is None else by_pred.data, None if by_target is None else by_target.data
+        return _scaled_in_place(state, aliases, upstream)
+    return _scaled_copy(by_pred, upstream), _scaled_copy(by_target, upstream), None
+
+
+def _backward_is_differentiated(upstream: Tensor) -> bool:
+    """Then early gradients will not do, as they have no derivative."""
+    return is_grad_enabled() or in_forward_mode((upstream,))
+
+
+def _scaled_in_place(state: _State, early: Gradients, upstream: Tensor) -> InputGradients:
+    state.held, state.early_are_spent = None, True
+    by_pred, by_target = early
+    if upstream.ndim or not backend_of(upstream).is_surely_one(upstream):
+        by_pred = None if by_pred is None else _native.scale_gradient(state.formula, by_pred, upstream)
+        by_target = None if by_target is None else _native.scale_gradient(state.formula, by_target, upstream)
+    return by_pred, by_target, None
+
+
+def _scaled_copy(early: Tensor | None, upstream: Tensor) -> Tensor | None:
+    """0 times NaN or infinity is 0, as in the kernel."""
+    if early is None:
+        return None
     factor = upstream.unsqueeze(-1)
-    scaled = [torch.where((x == 0) | (factor == 0), 0, x * factor) for x in kept]
-    return scaled[0] if needs[0] else None, scaled[1] if needs[1] else None, None
+    return torch.where((early == 0) | (factor == 0), 0, early * factor)
 
 
-def _hand_over(ctx: Any, kept: Any, upstream: Tensor, needs: tuple[bool, ...]) -> tuple[Tensor | None, ...]:
-    """Scales the kept gradients in place, which a later backward pass must know."""
-    formula, scale, _, _ = ctx.state
-    ctx.state = formula, scale, False, None
-    found = kept[0] if needs[0] else None, kept[1] if needs[1] else None, None
-    if not upstream.ndim and BY_IS_CPU[upstream.is_cpu].is_one(upstream):
-        return found
-    return tuple([x if x is None else _native.scale_rows(formula, x, upstream) for x in found])
+# The direct route
 
 
 class _Direct(torch.autograd.Function):
-    """The eager path. Where no hook wants to see the kept gradients, it spares them the trip through autograd."""
-
     @staticmethod
-    def forward(ctx: Any, pred: Tensor, target: Tensor, call: tuple[Any, ...]) -> Tensor:
-        formula, weight, lead, aligned, scale, kept = call
-        value, found = _native.loss(formula, pred, target, weight, lead, aligned, scale, kept)
-        if kept and not has_saved_tensor_hooks():
+    def forward(ctx: Any, pred: Tensor, target: Tensor, rest: tuple[Any, ...]) -> Tensor:
+        formula, weight, shape, scale, early = rest  # as one argument, since autograd looks at each
+        value, early_gradients = _native.values(formula, pred, target, weight, shape, scale, early)
+        if early and not has_saved_tensor_hooks():
+            ctx.state = _State(formula, scale, early_gradients)
             ctx.save_for_backward(pred, target, weight)
-            ctx.state = formula, scale, True, found
         else:
-            ctx.save_for_backward(pred, target, weight, *found[:kept])
-            ctx.state = formula, scale, True, None
+            ctx.state = _State(formula, scale)
+            ctx.save_for_backward(pred, target, weight, *early_gradients[:early])
         return value
 
     @staticmethod
-    def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor | None, ...]:
-        if (kept := ctx.state[3]) and not is_grad_enabled() and is_direct(upstream) and not in_forward_mode(upstream):
-            return _hand_over(ctx, kept, upstream, ctx.needs_input_grad)
-        return _pull(ctx, upstream, ctx.needs_input_grad)
+    def backward(ctx: Any, upstream: Tensor) -> InputGradients:
+        state: _State = ctx.state
+        wants_pred, wants_target, _ = ctx.needs_input_grad
+        if state.held and are_plain((upstream,)) and not _backward_is_differentiated(upstream):
+            by_pred, by_target = state.held
+            return _scaled_in_place(state, (by_pred if wants_pred else None, by_target), upstream)
+        return _backward(ctx, upstream, Wanted(wants_pred, wants_target, weight=False))
 
 
 _apply_direct = bare_apply(_Direct)
 
 
+# The operator
+
+
 def _kernel(
-    name: str, options: list[float], pred: Tensor, target: Tensor, weight: Tensor | None, scale: float | None, kept: int
-) -> tuple[Tensor, ...]:
-    require_operands(name, pred, target, weight)
-    lead = pair_shape(pred, target)
-    require(all(x.shape[:-1] == lead for x in (pred, target)[:kept]))
-    value, found = _native.loss(
-        (name, tuple(options)), pred, target, weight, lead, pred.shape == target.shape, scale, kept
+    name: str,
+    options: list[float],
+    pred: Tensor,
+    target: Tensor,
+    weight: Tensor | None,
+    scale: float | None,
+    early: int,
+) -> tuple[Tensor, Tensor, Tensor]:
+    formula = from_numbers(name, options)
+    shape = checked_pair_shape(formula, pred, target, weight)
+    require(all(boxes.shape[:-1] == shape for boxes in (pred, target)[:early]))
+    value, (by_pred, by_target) = _native.values(formula, pred, target, weight, shape, scale, early)
+    return (
+        value,
+        placeholder(pred) if by_pred is None else by_pred,
+        placeholder(target) if by_target is None else by_target,
     )
-    return value, *(nothing(x) if g is None else g for g, x in zip(found, (pred, target), strict=True))
 
 
 def _fake(
-    name: str, options: list[float], pred: Tensor, target: Tensor, weight: Tensor | None, scale: float | None, kept: int
-) -> tuple[Tensor, ...]:
-    value = pred.new_empty(
-        pair_shape(pred, target) if scale is None else (), dtype=_native.value_type((name, ()), pred)
-    )
-    return value, *(x.new_empty(x.shape) if i < kept else nothing(x) for i, x in enumerate((pred, target)))
+    name: str,
+    options: list[float],
+    pred: Tensor,
+    target: Tensor,
+    weight: Tensor | None,
+    scale: float | None,
+    early: int,
+) -> tuple[Tensor, Tensor, Tensor]:
+    shape = pair_shape(pred, target) if scale is None else ()
+    value = pred.new_empty(shape, dtype=_native.value_type(from_numbers(name, options), pred))
+    return value, fake_gradient(pred, early >= Early.PRED), fake_gradient(target, early == Early.BOTH)
 
 
 def _setup_context(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, ...]) -> None:
-    name, options, pred, target, weight, scale, kept = inputs
-    ctx.mark_non_differentiable(*output[1:])
+    name, options, pred, target, weight, scale, early = inputs
+    _, *early_gradients = output
+    ctx.mark_non_differentiable(*early_gradients)
     ctx.set_materialize_grads(False)
-    ctx.save_for_backward(pred, target, weight, *output[1 : 1 + kept])
-    ctx.state = (name, tuple(options)), scale, True, None
+    ctx.save_for_backward(pred, target, weight, *early_gradients[:early])
+    ctx.state = _State(from_numbers(name, options), scale)
 
 
-def _backward(ctx: Any, upstream: Tensor | None, *_: None) -> tuple[Tensor | None, ...]:
-    found = [None] * 3 if upstream is None else _pull(ctx, upstream, ctx.needs_input_grad[2:5])
-    return None, None, *found, None, None
+def _operator_backward(ctx: Any, upstream: Tensor | None, *of_early_gradients: None) -> tuple[Tensor | None, ...]:
+    wanted = Wanted(*ctx.needs_input_grad[2:5])  # after the name and the options
+    by_tensors = (None, None, None) if upstream is None else _backward(ctx, upstream, wanted)
+    return None, None, *by_tensors, None, None
 
 
-def _under_vmap(
-    name: str, options: list[float], pred: Tensor, target: Tensor, weight: Tensor | None, scale: float | None, kept: int
-) -> Any:
-    if kept:  # only in a traced graph
-        value, *found = _loss(name, options, pred, target, weight, None, kept)
-        found = [x if scale is None else x * scale for x in found]
-    else:  # batched tensors hide whether they require gradients; unwrapped, they show it
-        value = run((name, tuple(options)), pred, target, weight, pair_shape(pred, target), None)
-        found = [nothing(pred), nothing(target)]
-    return value if scale is None else (value.sum([*range(1, value.ndim)]) if value.ndim > 1 else value) * scale, *found
+def _on_batch(
+    name: str,
+    options: list[float],
+    pred: Tensor,
+    target: Tensor,
+    weight: Tensor | None,
+    scale: float | None,
+    early: int,
+) -> tuple[Tensor, ...]:
+    """The rule for vmap. The kernel would sum over the mapped dimension too, so the sum is made here."""
+    if early:  # only in a traced graph
+        value, *early_gradients = _operator(name, options, pred, target, weight, None, early)
+        early_gradients = [x if scale is None else x * scale for x in early_gradients]
+    else:  # batched tensors hide whether they require gradients; unwrapped, they show it, so the route is chosen anew
+        route = route_of_values(pred, (pred, target, weight))
+        value = _follow(route, from_numbers(name, options), pred, target, weight, pair_shape(pred, target), None)
+        early_gradients = [placeholder(pred), placeholder(target)]
+    if scale is not None:
+        value = (value.sum([*range(1, value.ndim)]) if value.ndim > 1 else value) * scale
+    return value, *early_gradients
 
 
-_loss = differentiable(
-    define(
+_operator = differentiable(
+    define(  # `kept` is `early`
         "loss(str name, float[] options, Tensor pred, Tensor target, Tensor? weight, float? scale, int kept)"
         " -> (Tensor, Tensor, Tensor)",
-        _kernel,
-        _fake,
+        kernel=_kernel,
+        fake=_fake,
     ),
-    _setup_context,
-    _backward,
-    under_vmap=_under_vmap,
+    setup_context=_setup_context,
+    backward=_operator_backward,
+    on_batch=_on_batch,
 )
-
-
-def all_pairs(formula: Formula, a: Tensor, b: Tensor) -> Tensor:
-    """``(..., N, M)`` values for checked ``(..., N, width)`` and ``(..., M, width)`` boxes."""
-    plain = a.ndim == 2 and not (is_grad_enabled() and (a.requires_grad or b.requires_grad))
-    if plain and is_direct(a, b) and (a.is_cpu or has_kernels(a.device)) and not in_forward_mode(a, b):
-        return _native.table(formula, a, b)
-    a, b = a.unsqueeze(-2), b.unsqueeze(-3)
-    return run(formula, a, b, None, pair_shape(a, b), None)

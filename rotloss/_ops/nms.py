@@ -4,26 +4,24 @@ import torch
 from torch import Tensor
 
 from .. import _native
-from .._backends import has_kernels
-from .._formulas import REGISTRY, Formula
-from .._torch import is_direct
-from ..reference.sets import suppress_in_a_graph
-from .dispatch import define, exporting_to_onnx, require
+from .._formulas import Formula, from_numbers
+from .._twins.sets import suppress
+from .registration import define, require
+from .routes import Route, route_of_indices
 
 
-def keep(formula: Formula, boxes: Tensor, scores: Tensor, threshold: float, labels: Tensor | None) -> Tensor:
-    direct = is_direct(boxes, scores, labels)
-    if not direct and exporting_to_onnx():
-        return suppress_in_a_graph(formula, boxes, scores, threshold, labels).keep
-    if not (boxes.is_cpu or has_kernels(boxes.device)):
-        # A greedy loop in PyTorch would wait for the device once for each kept box.
+def kept_rows(formula: Formula, boxes: Tensor, scores: Tensor, threshold: float, labels: Tensor | None) -> Tensor:
+    """For the arguments that ``_inputs.detections`` returns."""
+    route = route_of_indices(boxes, (boxes, scores, labels))
+    if route is Route.DIRECT:
+        return _native.nms(formula, boxes, scores, threshold, integer_labels(labels))
+    if route is Route.TWIN:
+        return suppress(formula, boxes, scores, threshold, labels).keep
+    if route is Route.VIA_CPU:
         labels = None if labels is None else labels.cpu()
-        return keep(formula, boxes.cpu(), scores.cpu(), threshold, labels).to(boxes.device)
-    labels = integer_labels(labels)
-    if direct:
-        return _native.nms(formula, boxes, scores, threshold, labels)
-    kept: Tensor = _operator(*formula, boxes, scores, threshold, labels)
-    return kept
+        return kept_rows(formula, boxes.cpu(), scores.cpu(), threshold, labels).to(boxes.device)
+    keep: Tensor = _operator(formula.name, formula.options, boxes, scores, threshold, integer_labels(labels))
+    return keep
 
 
 def integer_labels(labels: Tensor | None) -> Tensor | None:
@@ -34,19 +32,21 @@ def integer_labels(labels: Tensor | None) -> Tensor | None:
     return numbers.long()
 
 
-def require_detections(name: str, boxes: Tensor, scores: Tensor, *integers: Tensor | None) -> None:
-    """The operands of an operator that suppresses. ``integers`` are its other columns."""
-    require(REGISTRY[name].suppresses and boxes.shape[1:] == (REGISTRY[name].width,))
+def require_detections(formula: Formula, boxes: Tensor, scores: Tensor, *integer_columns: Tensor | None) -> None:
+    """The checks of an operator that suppresses."""
+    require(formula.traits.can_suppress and boxes.shape[1:] == (formula.traits.width,))
     require(boxes.dtype in (torch.float32, torch.float64))
-    require(all(x is None or x.dtype == torch.int64 for x in integers))
-    require(all(x is None or (x.shape, x.device) == (boxes.shape[:1], boxes.device) for x in (scores, *integers)))
+    require(all(x is None or x.dtype == torch.int64 for x in integer_columns))
+    columns = scores, *integer_columns
+    require(all(x is None or (x.shape, x.device) == (boxes.shape[:1], boxes.device) for x in columns))
 
 
 def _kernel(
     name: str, options: list[float], boxes: Tensor, scores: Tensor, threshold: float, labels: Tensor | None
 ) -> Tensor:
-    require_detections(name, boxes, scores, labels)
-    return _native.nms((name, tuple(options)), boxes, scores, threshold, labels)
+    formula = from_numbers(name, options)
+    require_detections(formula, boxes, scores, labels)
+    return _native.nms(formula, boxes, scores, threshold, labels)
 
 
 def _fake(name: str, options: list[float], boxes: Tensor, *_: object) -> Tensor:
@@ -55,6 +55,6 @@ def _fake(name: str, options: list[float], boxes: Tensor, *_: object) -> Tensor:
 
 _operator = define(
     "nms(str name, float[] options, Tensor boxes, Tensor scores, float threshold, Tensor? labels) -> Tensor",
-    _kernel,
-    _fake,
+    kernel=_kernel,
+    fake=_fake,
 )

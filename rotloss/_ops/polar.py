@@ -1,4 +1,4 @@
-"""The polar discretizer. The reference gives its second derivatives."""
+"""The polar discretizer. One operator gives its radii and another their gradient. The twin differentiates that."""
 
 from typing import Any
 
@@ -7,61 +7,78 @@ from torch import Tensor
 
 from .. import _native
 from .._options import MAX_SAMPLES
-from .._torch import is_direct
-from ..reference.ellipse import polar_radii as reference
-from .dispatch import define, differentiable, exporting_to_onnx, needs_reference, pull_back, require
+from .._twins import ellipse as twin
+from .registration import define, differentiable, pull_back, require
+from .routes import Route, route_of_values
 
 
 def radii(boxes: Tensor, n: int) -> Tensor:
-    direct = is_direct(boxes)
-    if needs_reference(boxes) or (not direct and exporting_to_onnx()):
-        return reference(boxes, n)
-    if direct and not (torch.is_grad_enabled() and boxes.requires_grad):
-        return _native.polar(boxes, n)
-    result: Tensor = _radii(boxes, n)
+    """For checked boxes in float32 or float64."""
+    route = route_of_values(boxes, (boxes,))
+    if route is Route.TWIN:
+        return twin.polar_radii(boxes, n)
+    if route is Route.DIRECT and not (torch.is_grad_enabled() and boxes.requires_grad):
+        return _native.polar_radii(boxes, n)
+    result: Tensor = _radii_operator(boxes, n)
     return result
 
 
-def _kernel(boxes: Tensor, n: int, upstream: Tensor | None = None) -> Tensor:
+def _require_boxes(boxes: Tensor, n: int) -> None:
     require(boxes.shape[-1:] == (5,) and boxes.dtype in (torch.float32, torch.float64) and 1 <= n <= MAX_SAMPLES)
-    if upstream is not None:
-        require(
-            (upstream.shape, upstream.dtype, upstream.device) == ((*boxes.shape[:-1], n), boxes.dtype, boxes.device)
-        )
-    return _native.polar(boxes, n, upstream)
+
+
+def _radii_kernel(boxes: Tensor, n: int) -> Tensor:
+    _require_boxes(boxes, n)
+    return _native.polar_radii(boxes, n)
+
+
+def _gradient_kernel(boxes: Tensor, n: int, upstream: Tensor) -> Tensor:
+    _require_boxes(boxes, n)
+    require((upstream.shape, upstream.dtype, upstream.device) == ((*boxes.shape[:-1], n), boxes.dtype, boxes.device))
+    return _native.polar_gradient(boxes, n, upstream)
 
 
 def _setup_context(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
+    """For both operators: it saves the boxes, and the upstream gradient if there is one."""
     boxes, ctx.n, *upstream = inputs
     ctx.save_for_backward(boxes, *upstream)
 
 
-def _by_reference(boxes: Tensor, n: int, upstream: Tensor) -> Tensor:
-    return pull_back(lambda x: reference(x, n), (boxes,), upstream)[0]
+def _gradient_by_twin(boxes: Tensor, n: int, upstream: Tensor) -> Tensor:
+    return pull_back(lambda x: twin.polar_radii(x, n), (boxes,), upstream)[0]
 
 
-def _backward(ctx: Any, upstream: Tensor) -> tuple[Tensor, None]:
+def _radii_backward(ctx: Any, upstream: Tensor) -> tuple[Tensor, None]:
     (boxes,) = ctx.saved_tensors
-    return (_by_reference if needs_reference(boxes, upstream) else _gradient)(boxes, ctx.n, upstream), None
+    if route_of_values(boxes, (boxes, upstream)) is Route.TWIN:
+        return _gradient_by_twin(boxes, ctx.n, upstream), None
+    return _gradient_operator(boxes, ctx.n, upstream), None
 
 
-def _second_order(ctx: Any, upstream: Tensor) -> tuple[Tensor, None, Tensor]:
-    by_boxes, by_upstream = pull_back(lambda x, g: _by_reference(x, ctx.n, g), ctx.saved_tensors, upstream)
+def _gradient_backward(ctx: Any, second_upstream: Tensor) -> tuple[Tensor, None, Tensor]:
+    def gradient(boxes: Tensor, upstream: Tensor) -> Tensor:
+        return _gradient_by_twin(boxes, ctx.n, upstream)
+
+    by_boxes, by_upstream = pull_back(gradient, ctx.saved_tensors, second_upstream)
     return by_boxes, None, by_upstream
 
 
-_gradient = differentiable(
+_radii_operator = differentiable(
     define(
-        "polar_gradient(Tensor boxes, int n, Tensor upstream) -> Tensor",
-        _kernel,
-        lambda boxes, n, upstream: boxes.new_empty(boxes.shape),
+        "polar(Tensor boxes, int n) -> Tensor",
+        kernel=_radii_kernel,
+        fake=lambda boxes, n: boxes.new_empty((*boxes.shape[:-1], n)),
     ),
-    _setup_context,
-    _second_order,
+    setup_context=_setup_context,
+    backward=_radii_backward,
 )
 
-_radii = differentiable(
-    define("polar(Tensor boxes, int n) -> Tensor", _kernel, lambda boxes, n: boxes.new_empty((*boxes.shape[:-1], n))),
-    _setup_context,
-    _backward,
+_gradient_operator = differentiable(
+    define(
+        "polar_gradient(Tensor boxes, int n, Tensor upstream) -> Tensor",
+        kernel=_gradient_kernel,
+        fake=lambda boxes, n, upstream: boxes.new_empty(boxes.shape),
+    ),
+    setup_context=_setup_context,
+    backward=_gradient_backward,
 )

@@ -1,24 +1,15 @@
-"""A plain-PyTorch twin of each kernel-backed function, with the same signature.
+"""Each function that has a kernel, with the same signature, in plain PyTorch.
 
-These are the readable definitions. They run on any device, and they have every derivative. rows.py leads from each
-formula's name to its twin.
+They run on any device and have every derivative. The formulas that they evaluate are in ``rotloss/_twins/``.
 """
 
-from typing import TYPE_CHECKING
-
-from .. import losses, overlap
 from . import cuboid as cuboid
+from . import losses, overlap
 from . import sparse as sparse
-from ._twins import twin_of
-from .ellipse import polar_radii
-
-if TYPE_CHECKING:
-    from ..losses import *  # noqa: F403
-    from ..overlap import *  # noqa: F403
+from .losses import *  # noqa: F403
+from .overlap import *  # noqa: F403
+from .polar import polar_radii
 
 __all__ = ["polar_radii"]
 __all__ += losses.__all__
 __all__ += overlap.__all__
-
-for _module in (losses, overlap):
-    globals().update({name: twin_of(getattr(_module, name), __name__) for name in _module.__all__})

@@ -12,11 +12,13 @@ import sysconfig
 from pathlib import Path
 
 import pybind11
+import torch
 
 from rotloss._backends import CudaBackend
 from rotloss._cuda.devices import Devices, open_device
 from rotloss._cuda.nvrtc import CompiledKernel
 from rotloss._extension import C
+from rotloss._native import SparseJob
 
 ROOT = Path(__file__).parent.parent.parent
 SOURCES = Path(os.environ.get("ROTLOSS_CUDA_SOURCES", ROOT / "csrc"))  # scripts/plant_faults.py gives others
@@ -66,65 +68,72 @@ def simulated_devices(compile_kernel=without_compiling):
     return Devices(lambda index: open_device(driver().__file__, index, compile_kernel))
 
 
-class Operand:
-    """Stands for a tensor's address until the launch."""
-
-    def __init__(self, tensor):
-        self.tensor = tensor
-        last = sum((size - 1) * stride for size, stride in zip(tensor.shape, tensor.stride(), strict=True))
-        self.size = (last + 1) * tensor.element_size() if tensor.numel() else 0
-
-    def contents(self):
-        return ctypes.string_at(self.tensor.data_ptr(), self.size)
-
-
 class Guarded:
-    """A copy of an operand that begins, or ends, at a page that may not be touched."""
+    """Stands for a tensor in a launch: a copy of its memory that begins, or ends, at a page that may not be touched."""
 
-    def __init__(self, operand, at_start):
-        room = -(-operand.size // mmap.PAGESIZE) * mmap.PAGESIZE
-        self.operand, self.memory = operand, mmap.mmap(-1, room + 2 * mmap.PAGESIZE)
+    def __init__(self, tensor, at_start):
+        last = sum((size - 1) * stride for size, stride in zip(tensor.shape, tensor.stride(), strict=True))
+        self.tensor, self.size = tensor, (last + 1) * tensor.element_size() if tensor.numel() else 0
+        room = -(-self.size // mmap.PAGESIZE) * mmap.PAGESIZE
+        self.memory = mmap.mmap(-1, room + 2 * mmap.PAGESIZE)
         base = ctypes.addressof(ctypes.c_char.from_buffer(self.memory))
         for guard in (base, base + mmap.PAGESIZE + room):
             assert LIBC.mprotect(ctypes.c_void_p(guard), mmap.PAGESIZE, 0) == 0
-        self.address = base + mmap.PAGESIZE + (0 if at_start else room - operand.size)
-        ctypes.memmove(self.address, operand.contents(), operand.size)
+        self.address = base + mmap.PAGESIZE + (0 if at_start else room - self.size)
+        ctypes.memmove(self.address, tensor.data_ptr(), self.size)
+
+    def __getattr__(self, name):
+        return getattr(self.tensor, name)
+
+    def data_ptr(self):
+        return self.address if self.tensor.data_ptr() else 0
 
     def contents(self):
-        return ctypes.string_at(self.address, self.operand.size)
+        return ctypes.string_at(self.address, self.size)
+
+    def store(self, contents):
+        """Into the tensor, unless the launch has changed nothing."""
+        if contents != ctypes.string_at(self.tensor.data_ptr(), self.size):
+            ctypes.memmove(self.tensor.data_ptr(), contents, self.size)
 
 
 def placed(argument, copies, at_start):
-    if isinstance(argument, list | tuple):
-        return type(argument)([placed(x, copies, at_start) for x in argument])
-    if not isinstance(argument, Operand):
+    if isinstance(argument, SparseJob):
+        return SparseJob(*(placed(x, copies, at_start) for x in argument))
+    if not isinstance(argument, torch.Tensor):
         return argument
     if id(argument) not in copies:
         copies[id(argument)] = Guarded(argument, at_start)
-    return copies[id(argument)].address if argument.tensor.data_ptr() else 0
+    return copies[id(argument)]
 
 
-class SimulatedBackend(CudaBackend):
+class SimulatedKernels:
     """Runs each job twice, with the threads in opposite orders and the guard pages on opposite sides."""
 
-    address = Operand
-    current_stream = staticmethod(lambda index: 0)
+    def __getattr__(self, name):
+        return functools.partial(self.launch, getattr(C.cuda, name))
 
-    def __init__(self):
-        super().__init__(simulated_devices())
-        self.settings = driver().settings
-
-    def launch(self, kernel, like, *arguments):
-        outcomes = []
+    def launch(self, kernel, *arguments, **named):
+        outcomes, settings = [], driver().settings
         for backwards in (False, True):
-            self.settings.backwards, self.settings.check_races = backwards, not backwards
+            settings.backwards, settings.check_races = backwards, not backwards
             copies = {}
-            result = super().launch(kernel, like, *placed(arguments, copies, backwards))
+            result = kernel(
+                *(placed(x, copies, backwards) for x in arguments),
+                **{name: placed(x, copies, backwards) for name, x in named.items()},
+            )
             count = result if isinstance(result, int) else None
             outcomes.append((count, [copy.contents() for copy in copies.values()]))
         repeatable = outcomes[0] == outcomes[1]
         assert repeatable, "the order of the threads changed a result"
-        for copy, after in zip(copies.values(), outcomes[0][1], strict=True):
-            if after != copy.operand.contents():
-                ctypes.memmove(copy.operand.tensor.data_ptr(), after, len(after))
+        for copy, contents in zip(copies.values(), outcomes[0][1], strict=True):
+            copy.store(contents)
         return result
+
+
+class SimulatedBackend(CudaBackend):
+    current_stream = staticmethod(lambda index: 0)
+
+    def __init__(self):
+        super().__init__(simulated_devices())
+        self.kernels, self.settings = SimulatedKernels(), driver().settings

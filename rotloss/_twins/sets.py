@@ -7,6 +7,7 @@ from torch import Tensor
 
 from .. import _inputs
 from .._formulas import Formula
+from .._torch import exporting_to_onnx
 from .rows import weighted_rows
 
 _PAIRS_AT_ONCE = 2**20
@@ -41,7 +42,7 @@ class Suppression(NamedTuple):
 
 def in_a_graph() -> bool:
     """Is an exporter recording? torch 2.6 cannot tell that from compiling."""
-    return bool(getattr(torch.compiler, "is_exporting", torch.compiler.is_compiling)())
+    return exporting_to_onnx() or bool(getattr(torch.compiler, "is_exporting", torch.compiler.is_compiling)())
 
 
 def _better(scores: Tensor) -> Tensor:
@@ -58,28 +59,24 @@ def best_first(scores: Tensor) -> Tensor:
     return index.scatter(0, _better(scores).sum(0), index)
 
 
-def keep(formula: Formula, boxes: Tensor, scores: Tensor, threshold: float, labels: Tensor | None) -> Tensor:
-    return suppress(formula, boxes, scores, threshold, labels).keep
-
-
 def suppress(formula: Formula, boxes: Tensor, scores: Tensor, threshold: float, labels: Tensor | None) -> Suppression:
     if in_a_graph():
-        return suppress_in_a_graph(formula, boxes, scores, threshold, labels)
+        return _suppress_in_a_graph(formula, boxes, scores, threshold, labels)
     order = best_first(scores)
     waiting = order[(boxes.isfinite().all(-1) & ~scores.isnan())[order]]
-    kept, leader_rows = [waiting[:0]], torch.full_like(order, -1)
+    keep, leader_rows = [waiting[:0]], torch.full_like(order, -1)
     while len(waiting):
         best, waiting = waiting[:1], waiting[1:]
-        kept.append(best)
+        keep.append(best)
         goes = weighted_rows(formula, boxes[best], boxes[waiting]) > threshold
         if labels is not None:
             goes &= labels[waiting] == labels[best]
         leader_rows[torch.cat([best, waiting[goes]])] = best
         waiting = waiting[~goes]
-    return Suppression(torch.cat(kept), leader_rows)
+    return Suppression(torch.cat(keep), leader_rows)
 
 
-def suppress_in_a_graph(
+def _suppress_in_a_graph(
     formula: Formula, boxes: Tensor, scores: Tensor, threshold: float, labels: Tensor | None
 ) -> Suppression:
     """``suppress`` with no Python loop, for export. It needs a few bytes for each pair of boxes.

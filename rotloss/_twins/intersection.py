@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .._torch import in_forward_mode, under
+from .._torch import in_forward_mode, under_transform
 from .pair import Pair
 
 _PARALLEL = 1e-20
@@ -110,7 +110,7 @@ def _slopes(saved: tuple[Tensor, ...], by_target: bool) -> list[Any]:
 def intersection_area(q: Pair) -> Tensor:
     x, y, _, _ = q.offsets()
     inputs = x, y, q.c, q.s, q.p1, q.p2, q.t1, q.t2
-    area: Tensor = (
-        _area_by_plain_operations if in_forward_mode(x, q.c, q.p1, q.p2) or under("Functionalize") else _Area.apply
-    )(*inputs)
+    if in_forward_mode(inputs) or under_transform("Functionalize"):
+        return _area_by_plain_operations(*inputs)
+    area: Tensor = _Area.apply(*inputs)
     return area

@@ -5,7 +5,6 @@ import math
 import torch
 from torch import Tensor
 
-from .. import _inputs, _options
 from .gaussian import squared_separation
 from .pair import SMALLEST_UNIT, THINNEST, Pair, make_pair, root, side, spoiled
 
@@ -23,17 +22,14 @@ def _inverse_square_radii(r1: Tensor, r2: Tensor, cos: Tensor, sin: Tensor, thet
     return along**2 + across**2
 
 
-def polar_radii(boxes: Tensor, n: int = 720) -> Tensor:
-    """The twin of :func:`rotloss.polar_radii`."""
-    _inputs.check_boxes("boxes", boxes)
-    given = _inputs.promoted(boxes)
-    bad = ~given.isfinite().all(-1, keepdim=True)
-    _, _, w, h, angle = torch.where(bad, 1, given).unbind(-1)
-    w, h, theta = side(w), side(h), _directions(_options.samples("n", n), given)
+def polar_radii(boxes: Tensor, n: int) -> Tensor:
+    bad = ~boxes.isfinite().all(-1, keepdim=True)
+    _, _, w, h, angle = torch.where(bad, 1, boxes).unbind(-1)
+    w, h, theta = side(w), side(h), _directions(n, boxes)
     longest = w.maximum(h).detach()
     r1, r2 = ((length / longest.clamp_min(SMALLEST_UNIT)).clamp_min(THINNEST) for length in (w, h))
     radii = _inverse_square_radii(r1, r2, angle.cos(), angle.sin(), theta).rsqrt() * (longest / 2).unsqueeze(-1)
-    return radii + spoiled(torch.zeros_like(given[..., :1]), bad, given.unsqueeze(-2))
+    return radii + spoiled(torch.zeros_like(boxes[..., :1]), bad, boxes.unsqueeze(-2))
 
 
 def _angle(y: Tensor, x: Tensor) -> Tensor:

@@ -35,7 +35,7 @@ def _votes(members: Tensor, scores: Tensor, leaders: Tensor, leader_scores: Tens
     return torch.where(votes.isfinite().all(1, keepdim=True), votes, 0)
 
 
-def fused(
+def fuse(
     formula: Formula, boxes: Tensor, scores: Tensor, threshold: float, labels: Tensor | None, views: Views | None
 ) -> Fused:
     if views is not None and not in_a_graph():

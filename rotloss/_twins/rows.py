@@ -5,8 +5,8 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from .. import _inputs, _reduction
-from .._formulas import REGISTRY, Formula, options_of
+from .. import _inputs
+from .._formulas import REGISTRY, Formula
 from . import ellipse, exact, gaussian, prisms, smooth_l1
 from .pair import spoiled
 
@@ -19,28 +19,14 @@ TWINS: dict[str, Callable[..., Tensor]] = {
 }
 
 
-def evaluate(
-    formula: Formula,
-    pred: Tensor,
-    target: Tensor,
-    weight: Tensor | None = None,
-    reduction: str = "none",
-    avg_factor: float | Tensor | None = None,
-    names: tuple[str, str] = ("pred", "target"),
-) -> Tensor:
-    pred, target, weight, lead = _inputs.operands(pred, target, weight, names, REGISTRY[formula[0]].width)
-    divisor = _reduction.divisor(pred, lead, reduction, avg_factor)
-    return _reduction.reduce(weighted_rows(formula, pred, target, weight), divisor)
-
-
 def weighted_rows(formula: Formula, pred: Tensor, target: Tensor, weight: Tensor | None = None) -> Tensor:
     """What is not finite, or has no weight, stays out of the formula, where it would spoil other pairs' gradients."""
     given = [_inputs.promoted(pred), _inputs.promoted(target)]
     bad_pred, bad_target = (~x.isfinite().all(-1, keepdim=True) for x in given)
     pred, target, bad = torch.where(bad_pred, 1, given[0]), torch.where(bad_target, 1, given[1]), bad_pred | bad_target
-    per_column = formula[0] == "smooth_l1"
+    per_column = formula.name == "smooth_l1"
     if weight is None:
-        value = TWINS[formula[0]](pred, target, **options_of(formula))
+        value = TWINS[formula.name](pred, target, **formula.named_options())
         if value.dtype == torch.bool:
             return value & ~bad.squeeze(-1)
         return spoiled(value.sum(-1) if per_column else value, bad.squeeze(-1), *given)
@@ -56,7 +42,7 @@ def weighted_rows(formula: Formula, pred: Tensor, target: Tensor, weight: Tensor
     bad = used & (bad | weight.isnan().any(-1, keepdim=True))
     weight = torch.where(live & ~bad, weight, 0)
     pred, target = torch.where(live, pred, 1), torch.where(live, target, 1)
-    value = TWINS[formula[0]](pred, target, **options_of(formula))
+    value = TWINS[formula.name](pred, target, **formula.named_options())
     value = value if per_column else value.unsqueeze(-1)
     if not weight.requires_grad:
         value = torch.where(weight == 0, 0, value)  # stops an infinite upstream gradient
