@@ -118,7 +118,10 @@ class Backends(NamedTuple):
 
 
 def backends() -> Backends:
-    """Reports the back ends, the instruction set and the threads in use."""
+    """Reports the back ends, the instruction set and the threads in use.
+
+    The CPU kernels use ``torch.get_num_threads()`` threads, but one in a forked child.
+    """
     cuda = torch.cuda.is_available() and not GPUS.obstacle(torch.cuda.current_device())
     sets, threads = tuple(C.cpu.instruction_sets()), C.cpu.team_size(get_num_threads())
     return Backends(C.cpu.instruction_set(), sets, nvrtc.version_text(), cuda, threads)

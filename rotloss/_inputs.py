@@ -10,7 +10,7 @@ from . import _options
 from ._layout import pair_shape, surely_equal
 from ._torch import sizes_agree, surely
 
-_COLUMNS = {2: "(x, y)", 5: "(cx, cy, w, h, angle)", 7: "(x, y, z, dx, dy, dz, yaw)"}
+_COLUMNS = {2: "(x, y)", 4: "(left, top, right, bottom)", 5: "(cx, cy, w, h, angle)", 7: "(x, y, z, dx, dy, dz, yaw)"}
 _ELSEWHERE = {(5, 7): "; 3D boxes go to rotloss.cuboid", (7, 5): "; 2D boxes go to rotloss itself, not rotloss.cuboid"}
 FOOTPRINT = (0, 1, 3, 4, 6)  # the columns of a cuboid that make its box from above
 STORED = (float32, torch.float16, torch.bfloat16)  # what a float32 kernel reads in place

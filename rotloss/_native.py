@@ -189,7 +189,7 @@ def _run(
     memory = backend.workspace(pred, computed_type(pred), workspace) if workspace else None
     by_pred, by_target = gradients
     executor = backend.executor(pred)
-    backend.kernels.evaluate(
+    backend.kernels.evaluate(  # by position: matching the names would take a third of a small call's time
         formula, shape, pred_axis, pred, target, weight, upstream, scale, value, by_pred, by_target, memory, executor
     )
 
@@ -337,7 +337,7 @@ def _suppress(
     scores, order, workspace = backend.set_up_nms(formula, boxes, scores, fused is not None)
     boxes, labels = boxes.contiguous(), None if labels is None else labels.contiguous()
     keep, executor = boxes.new_empty(rows, dtype=torch.int64), backend.executor(boxes)
-    count = backend.kernels.nms(
+    count = backend.kernels.nms(  # by position, as in _run
         formula, rows, boxes, scores, threshold, labels, order, keep, workspace,
         fused, clusters, fused_scores, views, view_count, executor,
     )  # fmt: skip

@@ -98,6 +98,11 @@ def sizes_agree(one: int, other: int) -> bool:
     return True
 
 
+def assert_in_graph(truth: Tensor, message: str) -> None:
+    """For a check of a tensor's numbers, on which a graph cannot branch."""
+    torch._assert_async(truth, message)  # type: ignore[call-arg]
+
+
 def constant_when_compiling[Function: Callable[..., Any]](function: Function) -> Function:
     """``torch.compiler.assume_constant_result``, without the second that it takes to import the compiler."""
     function._dynamo_marked_constant = True  # type: ignore[attr-defined]

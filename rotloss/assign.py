@@ -1,8 +1,8 @@
 """Label assignment: which object each anchor of a detector should learn.
 
 Both assigners work on the list of pairs that touch (:mod:`rotloss.sparse`), and make no anchors x objects tensor. An
-image's objects may be padded with rows of zeros or of NaN. They compute in float32, or in float64 if given it, pass no
-gradient, and wait for a GPU at most twice.
+image's objects may be padded with rows of zeros or of NaN, and it may have none. They compute in float32, or in float64
+if given it, pass no gradient, and wait for a GPU at most twice.
 """
 
 from collections.abc import Callable
@@ -14,6 +14,8 @@ from torch import Tensor
 
 from . import _formulas, _inputs, _options, sparse
 from ._ops.sparse import nonzero_pairs
+from ._profiling import profiled
+from ._torch import assert_in_graph, exporting_to_onnx, sizes_agree
 from .overlap import box_iou
 
 __all__ = ["BACKGROUND", "IGNORED", "Assignment", "max_iou", "task_aligned"]
@@ -28,11 +30,12 @@ class Assignment(NamedTuple):
     """Two ``(..., A)`` tensors, with an entry for each anchor."""
 
     match: Tensor
-    """The row of its object among its image's objects, or ``BACKGROUND``, or ``IGNORED``."""
+    """The row of its object among its image's objects, or ``BACKGROUND`` (-1), or ``IGNORED`` (-2)."""
     quality: Tensor
     """How well it fits. Each assigner defines that."""
 
 
+@profiled("assign.task_aligned")
 @torch.no_grad()
 def task_aligned(
     scores: Tensor,
@@ -49,13 +52,15 @@ def task_aligned(
     eps: float = 0.0,
     overlap: Callable[[Tensor, Tensor], Tensor] | None = None,
 ) -> Assignment:
-    """TOOD's assigner (Feng et al., ICCV 2021): an object takes the anchors that already predict it best.
+    """TOOD's assigner, which YOLO uses: an object takes the anchors that already predict it best.
 
     1. An object's candidates are the anchors whose points lie in it.
     2. It picks the ``top_k`` of them with the largest alignment, ``score ** alpha * iou ** beta``. Ties go to the first
        anchor.
     3. An anchor that is picked more than once goes to the object, of all that hold its point, with which its box has
        the largest IoU. Ties go to the first object.
+
+    Paper: Feng et al., ICCV 2021, https://arxiv.org/abs/2108.07755
 
     Args:
         scores: ``(..., A, classes)`` predicted probabilities.
@@ -88,41 +93,42 @@ def task_aligned(
 
     anchor, owner = sparse.points_in_boxes(points, _grown(objects, 2 * stride))
     image, label = owner // object_count, labels.flatten()[owner].long()
-    if ((label < 0) | (label >= class_count)).any():
-        raise ValueError(f"labels must be from 0 to {class_count - 1}, as scores has {class_count} classes")
+    _check_labels(label, class_count)
     prediction = image * anchor_count + anchor
     truth, predicted = objects.index_select(0, owner), _inputs.promoted(boxes.index_select(0, prediction))
     iou = overlap(truth, predicted) if overlap else box_iou(truth, predicted, aligned=True)
-    if iou.shape != owner.shape:
+    if not _inputs.shapes_agree(iou.shape, owner.shape):
         raise ValueError(
-            f"overlap must give one number for each of its {len(owner)} pairs, got shape {tuple(iou.shape)}"
+            f"overlap must give one number for each of its {owner.shape[0]} pairs, got shape {tuple(iou.shape)}"
         )
     iou = _inputs.promoted(iou).nan_to_num()
     score = _inputs.promoted(scores.reshape(images, anchor_count, class_count)[image, anchor, label])
     alignment = (score**alpha * iou**beta).nan_to_num()
 
     # Each object's candidates side by side, best first. They came in the anchors' order, which ties keep.
-    order = alignment.argsort(descending=True, stable=True)
-    order = order[owner[order].argsort(stable=True)]
+    order = _stable_order(alignment, descending=True)
+    order = order[_stable_order(owner[order], descending=False)]
     owner, prediction, iou, alignment = (x.index_select(0, order) for x in (owner, prediction, iou, alignment))
-    first_of_owner = torch.searchsorted(owner, torch.arange(len(objects), device=owner.device))[owner]
+    candidates = _reduce("sum", torch.ones_like(owner), owner, objects.shape[0])
+    first_of_owner = (candidates.cumsum(0) - candidates)[owner]
 
-    picked = torch.arange(len(owner), device=owner.device) - first_of_owner < top_k
-    contested = _reduce("sum", picked.int(), prediction, len(boxes))[prediction] > 1
-    _, nearest = _best(iou, owner, prediction, len(boxes))
+    picked = torch.arange(owner.shape[0], device=owner.device) - first_of_owner < top_k
+    contested = _reduce("sum", picked.int(), prediction, boxes.shape[0])[prediction] > 1
+    _, nearest = _best(iou, owner, prediction, boxes.shape[0])
     wins = torch.where(contested, owner == nearest[prediction], picked)
     if final_k is not None:
         wins_before = wins.cumsum(0) - wins.long()
         wins &= wins_before - wins_before[first_of_owner] < final_k
 
     iou, alignment = iou * wins, alignment * wins
-    best_iou, best_alignment = (_reduce("amax", x, owner, len(objects))[owner] for x in (iou, alignment))
+    best_iou, best_alignment = (_reduce("amax", x, owner, objects.shape[0])[owner] for x in (iou, alignment))
     quality = torch.where(alignment > 0, alignment * best_iou / (best_alignment + eps), 0)
-    index = _reduce("amax", torch.where(wins, owner % object_count, BACKGROUND), prediction, len(boxes), BACKGROUND)
-    quality = _reduce("amax", quality, prediction, len(boxes))
+    index = _reduce("amax", torch.where(wins, owner % object_count, BACKGROUND), prediction, boxes.shape[0], BACKGROUND)
+    quality = _reduce("amax", quality, prediction, boxes.shape[0])
     return Assignment(index.view(*lead, anchor_count), quality.view(*lead, anchor_count))
 
 
+@profiled("assign.max_iou")
 @torch.no_grad()
 def max_iou(
     anchors: Tensor,
@@ -136,13 +142,15 @@ def max_iou(
     ignored_iof: float = 0.5,
     ignored_anchors: Tensor | None = None,
 ) -> Assignment:
-    """Faster R-CNN's assigner (Ren et al., NeurIPS 2015), with RetinaNet's thresholds as the defaults.
+    """Faster R-CNN's assigner, with RetinaNet's thresholds as the defaults.
 
     1. An anchor goes to the object with which it has the largest IoU, if that is at least ``positive_iou``. Ties go to
        the first object. Otherwise it is ``BACKGROUND`` below ``negative_iou``, and ``IGNORED`` between the two.
     2. Then each object takes its own best anchor, so that none goes without. If several want one, the last has it.
 
     An anchor never goes to an object that it does not overlap. A box that is not finite overlaps nothing.
+
+    Paper: Ren et al., NeurIPS 2015, https://arxiv.org/abs/1506.01497
 
     Args:
         anchors: ``(..., A, 5)`` anchors or proposals. The leading dimensions of all the tensors broadcast.
@@ -187,13 +195,20 @@ def max_iou(
     if low_quality_iou is not None:
         best_iou, first_best = _best(iou, anchor, owner, images * object_count)
         takes = (iou == best_iou[owner] if all_ties else anchor == first_best[owner]) & (iou >= low_quality_iou)
-        taker = _reduce("amax", torch.where(takes, index, -1), anchor, len(matches), -1)
+        taker = _reduce("amax", torch.where(takes, index, -1), anchor, matches.shape[0], -1)
         matches = torch.where(taker >= 0, taker, matches)
 
     matches, quality = matches.view(*lead, anchor_count), quality.view(*lead, anchor_count)
     if absent is not None:
         matches, quality = matches.masked_fill(absent, IGNORED), quality.masked_fill(absent, -1)
     return Assignment(matches, quality)
+
+
+def _stable_order(keys: Tensor, descending: bool) -> Tensor:
+    """ONNX has no stable sort, but its plain one, TopK, is defined to keep ties in order."""
+    return (
+        keys.sort(descending=descending)[1] if exporting_to_onnx() else keys.argsort(descending=descending, stable=True)
+    )
 
 
 def _reduce(how: str, values: Tensor, group: Tensor, group_count: int, initial: int = 0) -> Tensor:
@@ -224,7 +239,7 @@ def _absent_anchors(anchors: Tensor, regions: Tensor | None, least_iof: float, m
     """Which anchors take no part, or None if all do."""
     if mask is not None:
         _inputs.check_tensor("ignored_anchors", mask, anchors)
-        if mask.dtype != torch.bool or mask.shape[-1:] != anchors.shape[-2:-1]:
+        if mask.dtype != torch.bool or not _inputs.shapes_agree(mask.shape[-1:], anchors.shape[-2:-1]):
             raise ValueError(
                 f"ignored_anchors must be booleans of shape (..., {anchors.shape[-2]}), "
                 f"got {mask.dtype} of shape {tuple(mask.shape)}"
@@ -238,6 +253,14 @@ def _absent_anchors(anchors: Tensor, regions: Tensor | None, least_iof: float, m
     (image, anchor, _), iof = nonzero_pairs(_formulas.formula("overlap", mode="iof"), anchors, regions, only_best=True)
     covered = _reduce("amax", iof, image * shape[-1] + anchor, prod(shape)).view(shape) > least_iof
     return covered if mask is None else covered | mask
+
+
+def _check_labels(labels: Tensor, class_count: int) -> None:
+    known = ((labels >= 0) & (labels < class_count)).all()
+    if torch.compiler.is_compiling():
+        assert_in_graph(known, "labels must be from 0 to one less than the number of classes in scores")
+    elif not known:
+        raise ValueError(f"labels must be from 0 to {class_count - 1}, as scores has {class_count} classes")
 
 
 def _check_task(scores: Tensor, boxes: Tensor, points: Tensor, objects: Tensor, labels: Tensor) -> None:
@@ -256,5 +279,7 @@ def _check_task(scores: Tensor, boxes: Tensor, points: Tensor, objects: Tensor, 
         "labels": (labels, objects.shape[:-1]),
     }
     for name, (x, shape) in wanted.items():
-        if x.ndim != len(shape) or any(not isinstance(m, str) and n != m for n, m in zip(x.shape, shape, strict=True)):
+        if x.ndim != len(shape) or not all(
+            isinstance(m, str) or sizes_agree(n, m) for n, m in zip(x.shape, shape, strict=True)
+        ):
             raise ValueError(f"{name} must have shape ({', '.join(map(str, shape))}), got {tuple(x.shape)}")

@@ -1,20 +1,26 @@
 """Other ways to write a rotated box. Plain PyTorch, differentiable, on any device."""
 
 import math
+from collections.abc import Callable
 
 import torch
 from torch import Tensor
 
 from . import _inputs, _options
+from ._profiling import profiled
+from ._torch import in_func_transform
+from ._twins.pair import spoiled
 
 _TORCHVISION = {"CXCYWHR": "torchvision_cxcywhr", "XYWHR": "torchvision_xywhr", "XYXYXYXY": "torchvision_xyxyxyxy"}
 _CORNERS = ("corners", "torchvision_xyxyxyxy")
 
-FORMATS = ("rotloss", "corners", "opencv", "detectron2", *_TORCHVISION.values())
+FORMATS = ("rotloss", "xywhr", "corners", "opencv", "detectron2", *_TORCHVISION.values())
+"""Those that can hold any rotated box."""
 CONVENTIONS = ("le90", "le135", "oc")
 
 _RADIANS_PER_UNIT = {
     "rotloss": 1.0,
+    "xywhr": 1.0,
     "opencv": math.pi / 180,
     "detectron2": -math.pi / 180,
     "torchvision_cxcywhr": -math.pi / 180,
@@ -22,20 +28,23 @@ _RADIANS_PER_UNIT = {
 }
 
 
+@profiled("box_convert")
 def box_convert(boxes: Tensor, in_fmt: str, out_fmt: str) -> Tensor:
-    """Converts boxes between these formats:
+    """Converts boxes between these formats, differentiably:
 
-    - ``"rotloss"``: ``(cx, cy, w, h, radians)``, as in MMRotate and Ultralytics.
-    - ``"corners"``: ``(..., 4, 2)`` points; ``(..., 8)`` is read too. Any quadrilateral, in any order, becomes the
-      smallest rectangle around it, with ``w`` along the side that is nearest in direction to its first edge.
+    - ``"rotloss"``, ``"xywhr"``: ``(cx, cy, w, h, radians)``, as in MMRotate and Ultralytics.
+    - ``"corners"``: ``(..., 4, 2)`` points; ``(..., 8)`` is read too, as in DOTA. Any quadrilateral, in any order,
+      becomes the smallest rectangle around it, with ``w`` along the side nearest in direction to its first edge.
     - ``"opencv"``: ``(cx, cy, w, h, degrees)``, the numbers of a ``cv2.RotatedRect``.
     - ``"detectron2"``, ``"torchvision_cxcywhr"``: ``(cx, cy, w, h, degrees)`` with the opposite sign.
     - ``"torchvision_xywhr"``: the same, with the first corner in place of the centre.
     - ``"torchvision_xyxyxyxy"``: the corners as ``(..., 8)``.
-    - ``"torchvision"``, as ``in_fmt``: whichever of those three a ``tv_tensors.BoundingBoxes`` says that it holds.
-    - ``"xyxy"``, as ``out_fmt``: ``(left, top, right, bottom)`` of the upright box around the rectangle or the corners.
+    - ``"xyxy"``: ``(left, top, right, bottom)``. As ``out_fmt``, the upright box around the rectangle or the corners.
+    - ``"torchvision"``, as ``in_fmt``: the rotated format that a ``tv_tensors.BoundingBoxes`` carries.
+
+    A row that is not finite stays so. Its gradient is NaN, or exactly 0 if its upstream gradient is.
     """
-    _options.choice("in_fmt", in_fmt, (*FORMATS, "torchvision"))
+    _options.choice("in_fmt", in_fmt, (*FORMATS, "xyxy", "torchvision"))
     _options.choice("out_fmt", out_fmt, (*FORMATS, "xyxy"))
     if in_fmt == "torchvision" or _inputs.torchvision_format(boxes):
         in_fmt, boxes = _carried_format(boxes, in_fmt), boxes.as_subclass(Tensor)
@@ -44,24 +53,23 @@ def box_convert(boxes: Tensor, in_fmt: str, out_fmt: str) -> Tensor:
         boxes = boxes.as_subclass(Tensor) if hasattr(boxes, "canvas_size") else boxes  # torchvision's KeyPoints
         if boxes.shape[-1:] != (8,) and boxes.shape[-2:] != (4, 2):
             raise ValueError(f"boxes must have shape (..., 4, 2) or (..., 8) for {in_fmt!r}, got {tuple(boxes.shape)}")
-        boxes = boxes.unflatten(-1, (4, 2)) if boxes.shape[-1] == 8 else boxes
+        boxes = boxes.flatten(-2) if boxes.shape[-1] == 2 else boxes
     else:
-        _inputs.check_boxes("boxes", boxes)
+        _inputs.check_boxes("boxes", boxes, width=4 if in_fmt == "xyxy" else 5)
     boxes = _inputs.promoted(boxes)
-    if out_fmt == "xyxy":
-        corners = boxes if in_fmt in _CORNERS else _through_rotloss(boxes, in_fmt, "corners")
-        return torch.cat([corners.amin(-2), corners.amax(-2)], -1)
     if in_fmt == out_fmt or (in_fmt in _CORNERS and out_fmt in _CORNERS):
         converted = boxes.clone()
     else:
-        converted = _through_rotloss(boxes, in_fmt, out_fmt)
-    return converted.flatten(-2) if out_fmt == "torchvision_xyxyxyxy" else converted
+        converted = _row_by_row(lambda rows: _converted(rows, in_fmt, out_fmt), boxes)
+    return converted.view(*converted.shape[:-1], 4, 2) if out_fmt == "corners" else converted
 
 
 def _carried_format(boxes: Tensor, in_fmt: str) -> str:
     name = _inputs.torchvision_format(boxes)
     if name is None:
         raise TypeError(f"boxes must be a BoundingBoxes for in_fmt='torchvision', got {type(boxes).__name__}")
+    if (name, in_fmt) == ("XYXY", "xyxy"):
+        return in_fmt
     if name not in _TORCHVISION:
         raise ValueError(f"boxes must have a rotated format, one of {', '.join(_TORCHVISION)}, got {name}")
     if in_fmt not in ("torchvision", _TORCHVISION[name]):
@@ -69,9 +77,25 @@ def _carried_format(boxes: Tensor, in_fmt: str) -> str:
     return _TORCHVISION[name]
 
 
-def _through_rotloss(boxes: Tensor, in_fmt: str, out_fmt: str) -> Tensor:
+def _row_by_row(convert: Callable[[Tensor], Tensor], boxes: Tensor) -> Tensor:
+    """Keeps rows that are not finite out of ``convert``, whose backward would turn a gradient of 0 into NaN."""
+    if not (torch.is_grad_enabled() and (boxes.requires_grad or in_func_transform())):  # vmap hides requires_grad
+        return convert(boxes)
+    bad = ~boxes.isfinite().all(-1, keepdim=True)
+    return spoiled(convert(torch.where(bad, 1, boxes)), bad, boxes.unsqueeze(-2))
+
+
+def _converted(boxes: Tensor, in_fmt: str, out_fmt: str) -> Tensor:
+    """Between two formats that differ. On both sides, corners are ``(..., 8)``."""
+    if out_fmt == "xyxy":
+        corners = (boxes if in_fmt in _CORNERS else _converted(boxes, in_fmt, "corners")).unflatten(-1, (4, 2))
+        return torch.cat([corners.amin(-2), corners.amax(-2)], -1)
+
     if in_fmt in _CORNERS:
         x, y, w, h, angle = _enclosing_rectangle(boxes)
+    elif in_fmt == "xyxy":
+        left, top, right, bottom = boxes.unbind(-1)
+        x, y, w, h, angle = (left + right) / 2, (top + bottom) / 2, right - left, bottom - top, torch.zeros_like(left)
     else:
         x, y, w, h, angle = boxes.unbind(-1)
         angle = angle * _RADIANS_PER_UNIT[in_fmt]  # also makes it contiguous, which sine and cosine need to be quick
@@ -83,7 +107,7 @@ def _through_rotloss(boxes: Tensor, in_fmt: str, out_fmt: str) -> Tensor:
         ux, uy, vx, vy = w * cos, w * sin, h * sin, h * cos
         x1, y1, x2, y2 = ux - vx, uy + vy, ux + vx, uy - vy
         corners = torch.stack([x - x1, y - y1, x + x2, y + y2, x + x1, y + y1, x - x2, y - y2])
-        return corners.view(4, 2, *x.shape).movedim((0, 1), (-2, -1)).contiguous()  # quicker than stacking last
+        return corners.movedim(0, -1).contiguous()  # quicker than stacking last
     if out_fmt == "torchvision_xywhr":
         x, y = _point(x, y, -w / 2, -h / 2, angle)
     return torch.stack([x, y, w, h, angle / _RADIANS_PER_UNIT[out_fmt]], -1)
@@ -103,7 +127,8 @@ def _extents(xs: Tensor, ys: Tensor, angle: Tensor) -> tuple[Tensor, Tensor, Ten
 
 def _enclosing_rectangle(corners: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor]:
     """The smallest one has a side on an edge of the convex hull, and every such edge joins two of the points."""
-    xs, ys = corners.movedim((-1, -2), (0, 1)).contiguous()
+    numbers = corners.movedim(-1, 0).contiguous()
+    xs, ys = numbers[0::2], numbers[1::2]
     x, y = xs[0], ys[0]
     xs, ys = xs - x, ys - y
     dx, dy = (torch.cat([v[1:], v[2:] - v[1], v[3:] - v[2]]) for v in (xs, ys))
@@ -117,16 +142,23 @@ def _enclosing_rectangle(corners: Tensor) -> tuple[Tensor, Tensor, Tensor, Tenso
     return *_point(x, y, (left + right) / 2, (bottom + top) / 2, angle), right - left, top - bottom, angle
 
 
+@profiled("normalize_boxes")
 def normalize_boxes(boxes: Tensor, convention: str) -> Tensor:
     """The same rectangles with sides of at least 0, written in one of MMRotate's conventions:
 
     - ``"le90"``: ``w >= h`` and the angle in ``[-pi/2, pi/2)``.
     - ``"le135"``: ``w >= h`` and the angle in ``[-pi/4, 3 pi/4)``.
     - ``"oc"``: the angle in ``[-pi/2, 0)``.
+
+    It is differentiable as :func:`box_convert` is. Of the losses, only :func:`smooth_l1_loss` can tell the difference.
     """
     _options.choice("convention", convention, CONVENTIONS)
     _inputs.check_boxes("boxes", boxes)
-    x, y, w, h, angle = _inputs.promoted(boxes).unbind(-1)
+    return _row_by_row(lambda rows: _normalized(rows, convention), _inputs.promoted(boxes))
+
+
+def _normalized(boxes: Tensor, convention: str) -> Tensor:
+    x, y, w, h, angle = boxes.unbind(-1)
     w, h = w.abs(), h.abs()
     angle = torch.where(angle.abs() > 2 * math.pi, angle.tan().atan(), angle)  # a remainder by pi would drift
     if convention == "oc":

@@ -12,6 +12,7 @@ from torch import Tensor
 from tqdm import tqdm
 
 from . import _inputs, _options
+from ._profiling import profiled
 from ._tiling import Tile, tile_grid
 from ._views import VIEWS, View
 from .overlap import fuse, nms
@@ -60,6 +61,7 @@ class _Shown(NamedTuple):
     pixels: Tensor
 
 
+@profiled("scan")
 @torch.no_grad()
 def scan(
     detector: Detector,
@@ -77,16 +79,23 @@ def scan(
 ) -> Detections:
     """``(boxes, scores, labels)`` of a whole image, in its pixels, best first, on the device of the detector's output.
 
+    The origin is the outer corner of the first pixel. Beyond a batch of tiles, memory follows the number of candidates.
+    It is a loop in Python around the detector, and cannot be exported.
+
     Args:
         detector: Takes ``(B, C, h, w)`` tiles, in the image's type and on its device. For each it gives ``(N, 5)``
             boxes in the tile's pixels, ``(N,)`` scores from 0 to 1 and ``(N,)`` labels, **before NMS**. Let it give
             candidates down to a score of about 0.01, and apply your own threshold to the result.
-        image: ``(C, H, W)``: a tensor, an array, or anything with a ``shape`` that slices like them. It is read a
-            tile at a time, row by row. For several scales, pass ``{1: image, 0.5: the image at half its size}``.
-        tile: The side of the square tiles. None shows the image whole.
-        overlap: The share of a tile that the next one covers too, up to 0.9. A tile reports the objects centred on
-            its side of each overlap, so it sees all or nearly all of one that is no longer than the overlap.
-        views: 1; 2, with the half turn; 4, the quarter turns; or 8, with their mirror images.
+        image: ``(C, H, W)``: a tensor, an array, or anything with a ``shape`` that slices like them, such as a memory
+            map. It is read a tile at a time, row by row. For several scales, pass ``{1: image, 0.5: half_size}``.
+        tile: The side of the square tiles. None shows the image whole. The last row and column end at the image's
+            edge. Over 2^22 tiles are refused.
+        overlap: The share of a tile that the next one covers too, up to 0.9. A tile reports the candidates centred
+            on its side of each overlap, plus a margin of an eighth of the overlap. So it sees the whole of an object up
+            to three quarters as long as the overlap. The pieces of a longer one are not joined.
+        views: 1; 2, with the half turn; 4, the quarter turns; or 8, with their mirror images. A fused score is the
+            mean over the views of each one's best candidate. Scales are not views: one is enough to find an object. Use
+            views only if the detector knows objects at every angle, as one for aerial images does.
         iou_threshold: Candidates that overlap by more are one object.
         merge: ``"fuse"`` for :func:`fuse`, or ``"nms"`` for :func:`nms`.
         agnostic: Merge candidates of different labels too. The best one's label stays.

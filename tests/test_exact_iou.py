@@ -111,3 +111,18 @@ def test_the_log_mode_is_finite_on_disjoint_boxes(lib, device):
     value, grad, _ = with_gradients(lib.iou_loss, *boxes, mode="log")
     assert value.item() == pytest.approx(-math.log(1e-6))
     assert (grad == 0).all()
+
+
+@pytest.mark.parametrize("cuboids", [False, True])
+def test_boxes_on_a_grid_get_the_nearest_float(lib, device, cuboids):
+    """So a tie with a threshold goes one way in the kernels, in their twins and in an exported model."""
+    sides = torch.tensor([1.0, 2, 3, 6, 7])
+    boxes = torch.cartesian_prod(torch.tensor([0, 0.5, 2]), torch.tensor([0.0, 1]), sides, sides)
+    if cuboids:
+        boxes = torch.column_stack([boxes[:, :2], boxes[:, 1].flip(0), boxes[:, 2:], boxes[:, 2].flip(0)])
+    centres, sizes = boxes.chunk(2, 1)
+    low, high = centres - sizes / 2, centres + sizes / 2
+    shared = (high[:, None].minimum(high) - low[:, None].maximum(low)).clamp_min(0).prod(-1)
+    expected = shared / (sizes.prod(-1)[:, None] + sizes.prod(-1) - shared)
+    boxes = torch.nn.functional.pad(boxes, (0, 1)).to(device)
+    assert torch.equal((lib.cuboid if cuboids else lib).box_iou(boxes, boxes).cpu(), expected)

@@ -6,11 +6,12 @@ import math
 import numpy as np
 import pytest
 import torch
+from cases import with_gradients
 from torch.testing import assert_close
 
 from benchmarks import scenes
 from rotloss import box_convert, box_iou, normalize_boxes
-from rotloss.formats import FORMATS
+from rotloss.formats import CONVENTIONS, FORMATS
 
 BOXES = scenes.scattered(200).double() * torch.tensor([1, 1, 1, 2, 1.99])
 
@@ -78,8 +79,12 @@ def test_conventions(real_device, convention, low, high, dtype):
 
 
 def test_bad_input():
-    with pytest.raises(ValueError, match=r"in_fmt must be one of .* got 'xywhr'"):
-        box_convert(BOXES, "xywhr", "rotloss")
+    with pytest.raises(ValueError, match=r"in_fmt must be one of .* got 'xywh'"):
+        box_convert(BOXES, "xywh", "rotloss")
+    with pytest.raises(ValueError, match=r"out_fmt must be one of .* got 'torchvision'"):
+        box_convert(BOXES, "rotloss", "torchvision")
+    with pytest.raises(ValueError, match=r"\(\.\.\., 4\) for \(left, top, right, bottom\), got \(200, 5\)"):
+        box_convert(BOXES, "xyxy", "rotloss")
     with pytest.raises(ValueError, match=r"\(\.\.\., 4, 2\) or \(\.\.\., 8\)"):
         box_convert(BOXES, "corners", "rotloss")
     with pytest.raises(ValueError, match="convention must be one of"):
@@ -92,8 +97,40 @@ def test_the_upright_box_around(real_device):
     assert_close(box_convert(box, "rotloss", "xyxy"), box.new_tensor([[10 - x, 20 - y, 10 + x, 20 + y]]))
     kite = box.new_tensor([0, 1, 3, 0, 9, 1, 3, 2])
     assert box_convert(kite, "corners", "xyxy").tolist() == [0, 0, 9, 2]
-    with pytest.raises(ValueError, match="in_fmt must"):
-        box_convert(box[:, :4], "xyxy", "rotloss")
+
+
+def test_upright_boxes_and_ultralytics_name():
+    upright = torch.tensor([[1, 2, 7, 4]])
+    assert box_convert(upright, "xyxy", "rotloss").tolist() == [[4, 3, 6, 2, 0]]
+    assert box_convert(upright, "xyxy", "corners").tolist() == [[[1, 2], [7, 2], [7, 4], [1, 4]]]
+    assert box_convert(upright, "xyxy", "xyxy").tolist() == upright.tolist()
+    assert torch.equal(box_convert(BOXES, "xywhr", "rotloss"), BOXES)
+    carried = pytest.importorskip("torchvision.tv_tensors").BoundingBoxes(upright, format="XYXY", canvas_size=(9, 9))
+    assert box_convert(carried, "xyxy", "rotloss").tolist() == [[4, 3, 6, 2, 0]]
+
+
+CONVERTERS = {
+    **{
+        f"{first} to {second}": (first, lambda x, first=first, second=second: box_convert(x, first, second))
+        for first, second in itertools.permutations(("rotloss", "corners", "torchvision_xywhr", "xyxy"), 2)
+    },
+    **{name: ("rotloss", lambda x, name=name: normalize_boxes(x, name)) for name in CONVENTIONS},
+}
+
+
+@pytest.mark.parametrize(("in_fmt", "convert"), CONVERTERS.values(), ids=CONVERTERS)
+@pytest.mark.parametrize("bad", [math.nan, math.inf])
+@pytest.mark.parametrize("wrap", [lambda f: f, torch.vmap], ids=["plain", "vmap"])
+def test_a_row_that_is_not_finite_spoils_only_a_gradient_that_it_is_given(in_fmt, convert, bad, wrap):
+    clean = box_convert(BOXES[:4], "rotloss", in_fmt).flatten(1)
+    padded = clean.clone()
+    padded[2], padded[3, -1] = bad, bad
+    used = with_gradients(lambda x: wrap(convert)(x)[:2], padded)
+    assert_close(used, with_gradients(lambda x: convert(x)[:2], clean))
+    assert torch.equal(used[0], convert(clean)[:2])
+    value, gradient = with_gradients(wrap(convert), padded)
+    assert value[2:].isnan().all() and gradient[2:].isnan().all() and gradient[:2].isfinite().all()
+    assert not convert(padded)[2:].flatten(1).isfinite().all(1).any()
 
 
 def test_torchvisions_key_points_are_corners():

@@ -61,7 +61,7 @@ def jiou_sampled(pred: Tensor, target: Tensor, center_weight: float, mode: str, 
 
 
 def _with_centre_term(q: Pair, ratio: Tensor, center_weight: float, mode: str, score: float) -> Tensor:
-    shape = torch.where(q.empty, 0, ratio).clamp(THINNEST**2, 1).log()
+    shape = torch.where(q.empty, 0, ratio).clamp(THINNEST**2, 1.0).log()
     loss = root(shape**2 + 2 * (center_weight * 4 / math.pi) ** 2 * squared_separation(q))
     if score:
         return torch.where(q.empty, 0, (-loss).exp())

@@ -9,13 +9,16 @@ from torch import Tensor
 from .._torch import in_forward_mode, under_transform
 from .pair import Pair
 
-_PARALLEL = 1e-20
+_PARALLEL = 1e-20  # the largest sine of two edges that count as parallel; in float16 it becomes 0, which serves too
+_FAR = 4.0  # beyond the end of any edge, in a Pair's unit
 
 
-def _crossing(gap: Tensor, slope: Tensor) -> Tensor:
-    """``gap / slope``. A parallel edge's crossing has no derivative; the formal one would overflow."""
-    parallel = slope.abs() <= 2 * _PARALLEL
-    return torch.where(parallel, (gap / slope).detach(), gap / torch.where(parallel, 1, slope))
+def _crossing(gap: Tensor, slope: Tensor, rises: Tensor) -> Tensor:
+    """How far along an edge it crosses a line that is ``gap`` away. An edge that is parallel to the line is taken to
+    rise or fall ever so slightly, and so crosses it in the middle or far beyond an end."""
+    parallel = slope.abs() <= _PARALLEL
+    far = gap.detach().sign() * _FAR
+    return torch.where(parallel, torch.where(rises, far, -far), gap / torch.where(parallel, 1, slope))
 
 
 def _clip(
@@ -23,18 +26,22 @@ def _clip(
 ) -> tuple[Tensor, Tensor, Tensor]:
     """For each edge of A, along a new first dimension: its share of the integral, and where it enters and leaves B.
 
-    A has its centre at (x, y) and its axis along (c, s). An edge parallel to B's is clipped as if tilted by ``tilt``.
+    A has its centre at (x, y) and its axis along (c, s). A ``c`` or ``s`` of 0 counts as having the sign of ``tilt``.
     """
-    c, s = (v + torch.where(v.abs() < _PARALLEL, tilt - v, 0).detach() for v in (c, s))
     dx, dy = torch.stack([-s, -c, s, c]), torch.stack([c, -s, -c, s])
+    signed_c, signed_s = (torch.where(v.abs() <= _PARALLEL, tilt, v.detach()) for v in (c, s))
+    rightwards = torch.stack([-signed_s, -signed_c, signed_s, signed_c]) > 0
+    upwards = torch.stack([signed_c, -signed_s, -signed_c, signed_s]) > 0
     reach, half = torch.stack([a1, a2, a1, a2]), torch.stack([a2, a1, a2, a1])
     mid_x, mid_y = dy * reach, -dx * reach
     left, right, bottom, top = -b1 - x, b1 - x, -b2 - y, b2 - y
-    first_x, last_x = torch.where(dx > 0, left, right), torch.where(dx > 0, right, left)
-    first_y, last_y = torch.where(dy > 0, bottom, top), torch.where(dy > 0, top, bottom)
-    start, stop = (_crossing(bound - mid_y, dy).clamp(-half, half) for bound in (first_y, last_y))
+    first_x, last_x = torch.where(rightwards, left, right), torch.where(rightwards, right, left)
+    first_y, last_y = torch.where(upwards, bottom, top), torch.where(upwards, top, bottom)
+    start, stop = (_crossing(bound - mid_y, dy, upwards).clamp(-half, half) for bound in (first_y, last_y))
     # Not clamp, whose gradient in torch 2.6 is lost where start equals stop.
-    enter, leave = (_crossing(bound - mid_x, dx).maximum(start).minimum(stop) for bound in (first_x, last_x))
+    enter, leave = (
+        _crossing(bound - mid_x, dx, rightwards).maximum(start).minimum(stop) for bound in (first_x, last_x)
+    )
     inside = (leave - enter) * (mid_x + dx * (enter + leave) / 2)
     return dy * ((enter - start) * first_x + inside + (stop - leave) * last_x), enter, leave
 
@@ -43,8 +50,8 @@ def _edges_inside(*frame: Tensor) -> tuple[Tensor, Tensor]:
     """The length of each edge of A inside B, and its moment about the edge's middle. Taking the mean over both tilts
     gives the symmetric subgradient where edges coincide."""
     x, y, c, s, a1, a2, b1, b2 = frame
-    _, enter, leave = _clip(x, y, c, s, a1, a2, b1, b2, _PARALLEL)
-    _, enter2, leave2 = _clip(x, y, c, s, a1, a2, b1, b2, -_PARALLEL)
+    _, enter, leave = _clip(x, y, c, s, a1, a2, b1, b2, tilt=1.0)
+    _, enter2, leave2 = _clip(x, y, c, s, a1, a2, b1, b2, tilt=-1.0)
     return ((leave - enter) + (leave2 - enter2)) / 2, ((leave**2 - enter**2) + (leave2**2 - enter2**2)) / 4
 
 
@@ -56,7 +63,7 @@ class _Area(torch.autograd.Function):
 
     @staticmethod
     def forward(x: Tensor, y: Tensor, c: Tensor, s: Tensor, p1: Tensor, p2: Tensor, t1: Tensor, t2: Tensor) -> Tensor:
-        area = _clip(x, y, c, s, p1, p2, t1, t2, _PARALLEL)[0].sum(0)
+        area = _clip(x, y, c, s, p1, p2, t1, t2, tilt=1.0)[0].sum(0)
         # A separating axis makes the area exactly 0, where the integral would leave rounding noise.
         cc, ss = c.abs(), s.abs()
         meet = (x.abs() - t1 < p1 * cc + p2 * ss) & (y.abs() - t2 < p1 * ss + p2 * cc)

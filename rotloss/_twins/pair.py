@@ -11,7 +11,7 @@ THINNEST, THINNEST_OF_DISTANCE, SMALLEST_UNIT = 1e-7, 1e-9, 1e-20
 
 
 class Pair(NamedTuple):
-    """Lengths are in multiples of ``unit``, which is about the longest half side."""
+    """Lengths are in multiples of ``unit``, which is a power of two, and about the longest half side."""
 
     unit: Tensor
     empty: Tensor  # has either box a side of 0?
@@ -40,7 +40,7 @@ def make_pair(pred: Tensor, target: Tensor, *, widen: bool) -> Pair:
     empty = pw.minimum(ph).minimum(tw.minimum(th)) == 0
     longest = pw.maximum(ph).maximum(tw.maximum(th)) / 2
     least = (longest * THINNEST).maximum(dx.abs().maximum(dy.abs()) * THINNEST_OF_DISTANCE).clamp_min(SMALLEST_UNIT)
-    unit = longest.maximum(least).detach()
+    unit = power_of_two_below(longest.maximum(least))
     half = 2 * unit
     p1, p2, t1, t2 = pw / half, ph / half, tw / half, th / half
     if widen:
@@ -52,6 +52,12 @@ def make_pair(pred: Tensor, target: Tensor, *, widen: bool) -> Pair:
     c, s = pc * cos + ps * sin, ps * cos - pc * sin
     c = c + torch.where(s == 0, c.sign() - c, 0).detach()  # exactly 1 or -1 for parallel boxes
     return Pair(unit, empty, p1, p2, t1, t2, c, s, cos, sin, dx / unit, dy / unit)
+
+
+def power_of_two_below(x: Tensor) -> Tensor:
+    """A unit near ``x``, and a constant to autograd. Dividing by it rounds nothing, so boxes on a grid get the kernel's
+    exact ratios, and a tie with a threshold goes the same way."""
+    return (x.detach().log2() - 0.01).floor().exp2()  # the margin keeps the largest numbers' units finite
 
 
 def magnitude(x: Tensor) -> Tensor:

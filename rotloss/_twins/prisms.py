@@ -7,7 +7,16 @@ from torch import Tensor
 
 from . import exact
 from .intersection import intersection_area
-from .pair import SMALLEST_UNIT, THINNEST_OF_DISTANCE, Pair, magnitude, make_pair, ratio_or_zero, side
+from .pair import (
+    SMALLEST_UNIT,
+    THINNEST_OF_DISTANCE,
+    Pair,
+    magnitude,
+    make_pair,
+    power_of_two_below,
+    ratio_or_zero,
+    side,
+)
 
 
 class _Prisms(NamedTuple):
@@ -37,7 +46,7 @@ def _make_prisms(pred: Tensor, target: Tensor) -> _Prisms:
     (px, py, pz, pw, ph, p, pa), (tx, ty, tz, tw, th, t, ta) = pred.unbind(-1), target.unbind(-1)
     flat = make_pair(torch.stack([px, py, pw, ph, pa], -1), torch.stack([tx, ty, tw, th, ta], -1), widen=False)
     dz, p, t = pz - tz, side(p) / 2, side(t) / 2
-    unit = p.maximum(t).maximum(dz.abs() * THINNEST_OF_DISTANCE).clamp_min(SMALLEST_UNIT).detach()
+    unit = power_of_two_below(p.maximum(t).maximum(dz.abs() * THINNEST_OF_DISTANCE).clamp_min(SMALLEST_UNIT))
     return _Prisms(flat, unit, dz / unit, p / unit, t / unit)
 
 
