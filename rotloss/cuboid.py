@@ -1,6 +1,6 @@
-"""Upright 3D boxes ``(x, y, z, dx, dy, dz, yaw)``, with ``z`` at the centre and ``yaw`` in radians about the z axis.
+"""Upright 3D boxes ``(x, y, z, dx, dy, dz, yaw)``, with ``z`` at the centre. ``yaw``, in radians, turns x towards y.
 
-Each function takes what its 2D namesake does, with seven columns for five, and works on volumes.
+Each function takes what its 2D namesake does, with seven columns for five, under the same rules, and works on volumes.
 """
 
 from torch import Tensor

@@ -1,9 +1,10 @@
-"""The losses. All take the same tensors:
+"""The losses. If in doubt, use :func:`diou_loss`. All take these arguments:
 
-- ``pred``, ``target``: ``(..., 5)`` boxes ``(cx, cy, w, h, radians)`` whose leading dimensions broadcast.
+- ``pred``, ``target``: ``(..., 5)`` boxes ``(cx, cy, w, h, radians)`` whose leading dimensions broadcast. So every loss
+  is also a matrix, ``diou_loss(a[:, None], b[None], reduction="none")``, which needs no memory beyond its output.
 - ``weight``: ``(...)``, or ``(..., 5)`` to be averaged. A pair of weight 0 adds nothing, whatever it holds.
-- ``reduction``: ``"none"`` for one value to a pair, ``"sum"``, or ``"mean"``, which divides by the number of pairs
-  or by ``avg_factor``.
+- ``reduction``: ``"none"`` for one value to a pair, ``"sum"``, or ``"mean"``, which divides by the number of pairs.
+- ``avg_factor``: A number or a tensor for ``"mean"`` to divide by instead. 0 counts as 1. ``"sum"`` refuses it.
 """
 
 from torch import Tensor
@@ -35,13 +36,16 @@ def jiou_loss(
     reduction: str = "mean",
     avg_factor: float | Tensor | None = None,
 ) -> Tensor:
-    """``-ln J`` for the IoU ``J`` of the boxes' inscribed ellipses laid on one centre (BWP-Det), with a centre term.
+    """``-ln J`` for the IoU ``J`` of the boxes' inscribed ellipses laid on one centre, with a centre term.
 
     The loss is ``hypot(-ln J, center_weight * 4/pi * d)``, where ``d`` is the distance between the centres in units
     of the boxes' mean ellipse.
 
+    Paper: BWP-Det, https://arxiv.org/abs/2303.11694
+
     Args:
-        n: Sum over this many directions, as the paper does with 720. None takes the limit in closed form.
+        n: Sum over this many directions, as the paper does with 720; at most 2^24. None takes the limit in
+            closed form.
         center_weight: 0 gives the paper's loss, which ignores the centres.
         mode: ``"linear"`` gives ``1 - exp(-loss)``, which is ``1 - jiou``: in [0, 1], with a gradient that fades with
             distance where the logarithm's grows.
@@ -62,7 +66,9 @@ def gwd_loss(
     reduction: str = "mean",
     avg_factor: float | Tensor | None = None,
 ) -> Tensor:
-    """Gaussian Wasserstein distance (Yang et al., ICML 2021), with the defaults of MMRotate's ``GDLoss``.
+    """Gaussian Wasserstein distance between the boxes, with the defaults of MMRotate's ``GDLoss``.
+
+    Paper: Yang et al., ICML 2021, https://arxiv.org/abs/2101.11952
 
     Args:
         fun: ``"log1p"``, ``"sqrt"`` or ``"none"``; applied to the distance to give ``f``.
@@ -87,9 +93,15 @@ def kld_loss(
     reduction: str = "mean",
     avg_factor: float | Tensor | None = None,
 ) -> Tensor:
-    """Kullback-Leibler divergence of the target's Gaussian from the prediction's (Yang et al., NeurIPS 2021).
+    """Kullback-Leibler divergence of the target's Gaussian from the prediction's.
 
-    ``fun``, ``tau`` and ``sqrt`` are as in :func:`gwd_loss`. The centre term is divided by ``alpha ** 2``.
+    Paper: Yang et al., NeurIPS 2021, https://arxiv.org/abs/2106.01883
+
+    Args:
+        fun: As in :func:`gwd_loss`.
+        tau: As in :func:`gwd_loss`.
+        alpha: Above 0. The centre term is divided by its square.
+        sqrt: Use the divergence's square root.
     """
     formula = _formulas.formula("kld", fun=fun, tau=tau, alpha=alpha, sqrt=sqrt)
     return evaluate(formula, pred, target, weight, reduction, avg_factor)
@@ -103,7 +115,10 @@ def probiou_loss(
     reduction: str = "mean",
     avg_factor: float | Tensor | None = None,
 ) -> Tensor:
-    """``1 - ProbIoU``: the Hellinger distance of the boxes' Gaussians (Llerena et al., 2021), in [0, 1]."""
+    """``1 - ProbIoU``: the Hellinger distance of the boxes' Gaussians, in [0, 1].
+
+    Paper: Llerena et al., 2021, https://arxiv.org/abs/2106.06072
+    """
     return evaluate(_formulas.formula("probiou"), pred, target, weight, reduction, avg_factor)
 
 
@@ -117,7 +132,9 @@ def kfiou_loss(
     reduction: str = "mean",
     avg_factor: float | Tensor | None = None,
 ) -> Tensor:
-    """KFIoU (Yang et al., ICLR 2023) plus SmoothL1 on the centres. ``K`` is at most 1/3, so a match does not give 0.
+    """A loss on the KFIoU ``K``, plus SmoothL1 on the centres. ``K`` is at most 1/3, so a match does not give 0.
+
+    Paper: Yang et al., ICLR 2023, https://arxiv.org/abs/2201.12558
 
     Args:
         fun: ``"none"`` for ``1 - K``, ``"ln"`` for ``-ln K`` or ``"exp"`` for ``exp(1 - K) - 1``.
@@ -138,6 +155,8 @@ def iou_loss(
 ) -> Tensor:
     """A loss on the exact IoU of the rectangles. Disjoint boxes get no gradient.
 
+    Paper: Zhou et al., 2019, https://arxiv.org/abs/1908.03851
+
     Args:
         mode: ``"linear"`` for ``1 - IoU``, ``"square"`` for ``1 - IoU ** 2`` or ``"log"`` for ``-ln max(IoU, 1e-6)``.
     """
@@ -153,7 +172,10 @@ def giou_loss(
     reduction: str = "mean",
     avg_factor: float | Tensor | None = None,
 ) -> Tensor:
-    """``1 - IoU`` plus the empty share of the boxes' convex hull (Rezatofighi et al., CVPR 2019), in [0, 2]."""
+    """``1 - IoU`` plus the empty share of the boxes' convex hull, in [0, 2].
+
+    Paper, for upright boxes: Rezatofighi et al., CVPR 2019, https://arxiv.org/abs/1902.09630
+    """
     return evaluate(_formulas.formula("giou"), pred, target, weight, reduction, avg_factor)
 
 
@@ -165,7 +187,10 @@ def diou_loss(
     reduction: str = "mean",
     avg_factor: float | Tensor | None = None,
 ) -> Tensor:
-    """``1 - IoU`` plus the squared ratio of the centres' distance to the farthest corners' (Zheng et al., 2020)."""
+    """``1 - IoU`` plus the squared ratio of the centres' distance to the farthest corners', in [0, 2].
+
+    Paper, for upright boxes: Zheng et al., AAAI 2020, https://arxiv.org/abs/1911.08287
+    """
     return evaluate(_formulas.formula("diou"), pred, target, weight, reduction, avg_factor)
 
 
@@ -182,6 +207,8 @@ def smooth_l1_loss(
     """SmoothL1 summed over the five numbers as they are, so it serves encoded offsets as well as boxes.
 
     A ``(..., 5)`` weight applies to each number.
+
+    Paper: Girshick, ICCV 2015, https://arxiv.org/abs/1504.08083
 
     Args:
         beta: Where the loss turns from quadratic to linear. 0 gives L1.

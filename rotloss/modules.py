@@ -1,4 +1,7 @@
-"""The losses as modules, called the way MMDetection calls its own."""
+"""The losses as modules. Each takes its function's options, which are attributes and may be changed between calls.
+
+They are called as MMDetection's are: ``forward(pred, target, weight=None, avg_factor=None, reduction_override=None)``.
+"""
 
 from collections.abc import Callable
 from typing import Any, ClassVar
@@ -22,7 +25,7 @@ __all__ = [
 
 
 class _Loss(nn.Module):
-    """Options are attributes, and may be changed between calls."""
+    """A subclass names its function, and passes on its options."""
 
     _function: ClassVar[Callable[..., Tensor]]
     _width: ClassVar[int] = 5

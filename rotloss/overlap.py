@@ -21,6 +21,9 @@ def jiou(a: Tensor, b: Tensor, *, n: int | None = None, center_weight: float = 1
 def box_iou(a: Tensor, b: Tensor, *, aligned: bool = False, mode: str = "iou") -> Tensor:
     """The exact IoU of rotated rectangles, in [0, 1] and differentiable.
 
+    It needs no memory beyond its output, in backward too. An output larger than the machine's memory raises
+    ``torch.OutOfMemoryError`` at once.
+
     Args:
         a: ``(..., N, 5)`` boxes ``(cx, cy, w, h, radians)``.
         b: ``(..., M, 5)`` boxes. The leading dimensions broadcast, and the result is ``(..., N, M)``.
@@ -48,6 +51,9 @@ def nms(boxes: Tensor, scores: Tensor, iou_threshold: float, labels: Tensor | No
     A box goes when its IoU with a better kept box of the same label is strictly above ``iou_threshold``. Tied scores
     keep their input order. A row with a NaN score or a non-finite box is never kept and removes no other.
 
+    There is no cap on candidates, and memory is linear in their number. Time is near-linear on the CPU, unless most
+    boxes truly cross each other, and quadratic on a GPU.
+
     Args:
         boxes: ``(N, 5)`` boxes ``(cx, cy, w, h, radians)``.
         scores: ``(N,)``.
@@ -68,10 +74,17 @@ def fuse(
 ) -> _clusters.Fused:
     """:func:`nms` that averages each kept box with the boxes that it removes. Returns ``(boxes, scores, keep)``.
 
-    Give it a detector's raw candidates, down to a score of about 0.01, and apply your own threshold afterwards. Each
-    removed box joins the best kept box that removes it, the cluster's leader. A cluster's box is the mean of its boxes,
-    weighted by score, each spelled with the angle nearest to the leader's. The clusters come best first, and ``keep``
-    has their leaders' rows, so their labels are ``labels[keep]``. The result has no gradient.
+    Give it a detector's raw candidates, down to a score of about 0.01, and apply your own threshold afterwards.
+
+    1. Exact NMS runs. Each removed box joins the best kept box that removes it, its cluster's leader.
+    2. Each member is spelled with the angle nearest to its leader's, its sides swapped on an odd quarter turn. At 45
+       degrees two spellings are equally near, so from 39 on its pull on the sides and the angle fades to nothing. The
+       rectangle that results does not depend on how any box was spelled.
+    3. The cluster's box is the mean of the five numbers, weighted by score.
+
+    The clusters come best first, and ``keep`` has their leaders' rows, so their labels are ``labels[keep]``. The result
+    has no gradient, and the same bits on every run, on a GPU too. For sharper weights in one view, pass a power of the
+    scores, and take ``scores[keep]``.
 
     Args:
         boxes: ``(N, 5)`` boxes ``(cx, cy, w, h, radians)``.

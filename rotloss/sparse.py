@@ -1,7 +1,8 @@
 """The pairs that matter, as a list: what the dense functions give, without their zeros.
 
 Memory follows the inputs and the result. Time is near-linear in those on the CPU. A GPU looks at every pair, and the
-call waits for it once, to learn the size of the result.
+call waits for it once, to learn the size of the result. A result too large for the machine raises
+``torch.OutOfMemoryError`` as soon as the count passes what would fit.
 """
 
 from torch import Tensor
