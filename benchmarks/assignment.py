@@ -78,7 +78,7 @@ def assigner(images: list[Tensor], device: str) -> Iterator[Race]:
     objects = pad_sequence(images, batch_first=True)
     scores, boxes = torch.rand(len(images), len(points), CLASSES), scenes.untrained_boxes(points, strides, len(images))
     labels, is_object = torch.randint(CLASSES, (*objects.shape[:2], 1)).float(), objects.any(2, keepdim=True).float()
-    inputs = [x.to(device) for x in (scores, boxes, points, labels, objects, is_object)]
+    inputs = [x.to(device) for x in (scores, boxes, points, labels, objects, is_object, strides.flatten())]
     ours, stock = (partial(branches(model.criterion)[0].assigner, *inputs) for model in models("yolo26n", device))
     yield Race("Task-aligned assignment; stock", ours, stock)
 

@@ -51,6 +51,7 @@ def task_aligned(
     beta: float = 6.0,
     eps: float = 0.0,
     overlap: Callable[[Tensor, Tensor], Tensor] | None = None,
+    candidates: Callable[[Tensor, Tensor], Tensor] | None = None,
 ) -> Assignment:
     """TOOD's assigner, which YOLO uses: an object takes the anchors that already predict it best.
 
@@ -76,6 +77,8 @@ def task_aligned(
         beta: The power of the IoU.
         eps: Added to the divisor of the quality, which takes weight from objects that nothing predicts yet.
         overlap: Replaces the exact IoU. It takes ``(P, 5)`` true boxes and as many predicted ones, and gives ``(P,)``.
+        candidates: Replaces step 1. It takes the points and the whole batch's objects as ``(N, 5)``, padding included,
+            and gives pairs as :func:`rotloss.sparse.points_in_boxes` does.
 
     Returns:
         The ``quality`` is the target of the class score and the weight of the box loss: the anchor's alignment, scaled
@@ -91,7 +94,8 @@ def task_aligned(
     # From here on, objects and predictions are numbered through the whole batch.
     objects, boxes = _inputs.promoted(objects).reshape(-1, 5), boxes.reshape(-1, 5)
 
-    anchor, owner = sparse.points_in_boxes(points, _grown(objects, 2 * stride))
+    pairs = candidates(points, objects) if candidates else sparse.points_in_boxes(points, _grown(objects, 2 * stride))
+    anchor, owner = pairs
     image, label = owner // object_count, labels.flatten()[owner].long()
     _check_labels(label, class_count)
     prediction = image * anchor_count + anchor

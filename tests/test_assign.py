@@ -69,6 +69,14 @@ def test_task_aligned_follows_its_rules(device, options, padding):
         assert quality[i].tolist() == pytest.approx(expected[1])
 
 
+def test_candidates_replace_the_first_step(device):
+    scores, boxes, points, objects, labels = task(device, (25,))
+    ungrown = naive_task_aligned(scores[0], boxes[0], points, objects[0], labels[0], stride=0)[0]
+    inputs = scores, boxes, points, objects, labels
+    assert task_aligned(*inputs, stride=8, candidates=rotloss.sparse.points_in_boxes).match[0].tolist() == ungrown
+    assert task_aligned(*inputs, stride=8).match[0].tolist() != ungrown
+
+
 def test_an_object_smaller_than_a_stride_gets_anchors_wherever_it_lies(device):
     scores, boxes, points, _, _ = task(device, (1,) * 20)
     specks = scenes.scattered(20, 128).to(boxes)[:, None]

@@ -51,10 +51,11 @@ def crowd(counts=(60, 0, 5)):
     boxes[..., 2:4] += 30
     objects = scenes.scattered(len(counts) * max(counts), 256).view(len(counts), -1, 5)
     objects[:, ::4, 2:4] /= 10
+    objects[:, 1::9, 2:4] = torch.tensor([250.0, 9])  # too long for the finest level
     is_object = (torch.arange(max(counts)) < torch.tensor(counts)[:, None])[..., None].float()
     labels = torch.randint(3, is_object.shape, generator=generator).float()
     scores = torch.rand(len(counts), len(points), 3, generator=generator)
-    return scores, boxes, points, labels, objects * is_object, is_object
+    return scores, boxes, points, labels, objects * is_object, is_object, strides.flatten()
 
 
 @pytest.mark.parametrize("exact", [False, True], ids=["probiou", "exact"])
@@ -119,7 +120,8 @@ def test_assigner_keeps_its_settings_and_scores_by_exact_iou(network):
         truth, pred = torch.tensor([[[[32.0, 32, 40, 20, 0]]], [[[32.0, 32, 20, 40, 0]]]])
         one = torch.ones(1, 1, 1)
         anchors = torch.full((10, 2), 32.0)
-        _, _, scores, _, _ = ours.assigner(one.repeat(1, 10, 1), pred.repeat(1, 10, 1), anchors, one * 0, truth, one)
+        arguments = one.repeat(1, 10, 1), pred.repeat(1, 10, 1), anchors, one * 0, truth, one
+        _, _, scores, _, _ = ours.assigner(*arguments, torch.full((10,), 8.0))
         assert scores.max().item() == pytest.approx(1 / 3, rel=1e-4)
 
 

@@ -108,8 +108,8 @@ def test_val_fuses_by_default_and_its_folder_says_how_it_scored(validation):
     [
         ({"imgsz": 384, "augment": True}, 2 * [(224, 384)] + 2 * [(384, 224)]),
         ({"imgsz": 384, "views": 2, "merge": "nms"}, 2 * [(224, 384)]),
-        ({"imgsz": 256, "tile": 256}, 6 * [(256, 256)]),
-        ({"imgsz": 192, "tile": 256, "augment": True}, 24 * [(192, 192)]),
+        ({"imgsz": 256, "tile": True}, 6 * [(256, 256)]),
+        ({"imgsz": 192, "tile": [256, 256], "augment": True}, 24 * [(192, 192)]),
     ],
 )
 def test_views_and_tiles(real_device, log, options, seen):
@@ -124,24 +124,23 @@ def test_views_and_tiles(real_device, log, options, seen):
 
 
 @pytest.mark.slow
-def test_tiles_of_a_tensor_and_of_a_tracked_video():
-    padded = np.pad(harbour(), [(0, 20), (0, 24), (0, 0)])
-    tensor = torch.from_numpy(padded).flip(2).permute(2, 0, 1)[None] / 255
-    assert_ships(seeing().predict(tensor, imgsz=256, tile=256)[0])
+@pytest.mark.parametrize("tracker", ["tracktrack.yaml", "ultralytics-tracker.yaml"])
+def test_tiles_of_a_tracked_video(tracker):
     yolo = seeing()
     for _ in range(3):
-        (frame,) = yolo.track(harbour(), imgsz=256, tile=256, augment=True, persist=True, tracker="tracktrack.yaml")
+        (frame,) = yolo.track(harbour(), imgsz=256, tile=256, views=2, persist=True, tracker=tracker)
+    assert_ships(frame)
     assert len(set(frame.obb.id.tolist())) == len(SHIPS)
 
 
-def test_a_tiled_scene_is_not_cut_off_at_300_objects():
+def test_a_tiled_scene_is_not_cut_off():
     grid = [[x, y, 6.0, 6, 0] for x in range(8, 128, 8) for y in range(8, 128, 8)]
-    yolo, scene = finding(YOLO, MODEL, grid, [0.9] * 225), np.zeros((128, 256, 3), np.uint8)
-    counts = [len(yolo(scene, imgsz=128, tile=128, overlap=0, **limit)[0].obb) for limit in ({}, {"max_det": 300})]
-    assert counts == [450, 300]
+    yolo, scene = finding(YOLO, MODEL, grid, [0.9] * 225), np.zeros((128, 640, 3), np.uint8)
+    options = {"imgsz": 128, "tile": 128, "tile_overlap": 0}
+    assert [len(yolo(scene, **options, **limit)[0].obb) for limit in ({}, {"max_det": 300})] == [1125, 300]
 
 
-@pytest.mark.parametrize("options", [{"imgsz": 384, "augment": True}, {"imgsz": 192, "tile": 200, "overlap": 0.3}])
+@pytest.mark.parametrize("options", [{"imgsz": 384, "augment": True}, {"imgsz": 192, "tile": 200, "tile_overlap": 0.3}])
 def test_val_with_views_and_tiles(validation, tmp_path, real_device, log, options):
     (image,), (labels,) = tmp_path.glob("DOTA/images/*"), tmp_path.glob("DOTA/labels/*")
     cv2.imwrite(str(image), harbour())
@@ -165,11 +164,13 @@ def test_a_tracker_gets_the_features_of_each_fused_box(tmp_path):
     yolo.add_callback("on_predict_postprocess_end", lambda predictor: shapes.append(predictor.results[0].feats.shape))
     yolo.track(IMAGE, imgsz=128, tracker=str(tmp_path / "reid.yaml"))
     assert shapes == [(1, 64)]
-    with pytest.raises(ValueError, match="ReID needs a model of its own"):
-        yolo.track(IMAGE, imgsz=128, tracker=str(tmp_path / "reid.yaml"), augment=True)
+    yolo = seeing()
+    for _ in range(3):  # several views have no features, so it tracks by motion
+        (frame,) = yolo.track(harbour(), imgsz=384, views=2, persist=True, tracker=str(tmp_path / "reid.yaml"))
+    assert len(set(frame.obb.id.tolist())) == len(SHIPS)
 
 
-@pytest.mark.parametrize("options", [{"merge": "wbf"}, {"views": 3}, {"tile": 0}, {"tile": 64, "overlap": 32}])
+@pytest.mark.parametrize("options", [{"merge": "wbf"}, {"views": 3}, {"tile": [64, 32]}])
 def test_bad_settings_are_named(options):
     with pytest.raises(ValueError, match=f"{list(options)[-1]} must be"):
         YOLO(MODEL).predict(IMAGE, imgsz=64, **options)
@@ -282,7 +283,7 @@ def test_an_export_with_nms_gives_what_predict_gives(lively, log, options):
     if "dynamic" in options:
         onnx.checker.check_model(file)
         (rows,) = onnxruntime.InferenceSession(file).run(None, {"images": np.full((3, 3, 32, 96), np.nan, np.float32)})
-        assert (rows.shape, rows.any()) == ((3, 300, 7), False)  # no candidate at all
+        assert (rows.shape, rows.any()) == ((3, 1000, 7), False)  # no candidate at all
 
 
 @pytest.mark.slow

@@ -70,14 +70,14 @@ def test_the_head_without_nms_predicts_as_stock():
 
 
 @each_model
-@pytest.mark.parametrize("tracker", ["tracktrack.yaml", "bytetrack.yaml"])
+@pytest.mark.parametrize("tracker", ["tracktrack.yaml", "bytetrack.yaml", "ultralytics-tracker.yaml"])
 def test_track_follows_objects_that_stock_nms_would_merge(model, tracker):
-    neighbour = [62.0, 48, 40, 40, 0]  # IoU 0.48, ProbIoU 0.59
+    neighbour = [68.0, 48, 40, 40, 0]  # IoU 0.33, ProbIoU 0.44. From 0.5 on, a tracker itself refuses a second track
     counts = []
     for library in (YOLO, ultralytics.YOLO):
         yolo = finding(library, model, [SQUARE, neighbour], [0.9, 0.8])
         for _ in range(4):
-            (frame,) = yolo.track(IMAGE, persist=True, imgsz=128, iou=0.5, tracker=tracker)
+            (frame,) = yolo.track(IMAGE, persist=True, imgsz=128, iou=0.4, tracker=tracker)
         counts.append(len(set(frame.obb.id.tolist())))
     assert counts == [2, 1]
 
@@ -95,17 +95,10 @@ def validation(tmp_path):
 
 
 @each_model
-def test_val_matches_by_exact_iou_and_says_so(model, validation, caplog):
-    ultralytics.utils.LOGGER.addHandler(caplog.handler)
-    try:
-        stock = finding(ultralytics.YOLO, model, [TURNED], [0.9]).val(**validation).box
-        assert "exact IoU" not in caplog.text
-        ours = finding(YOLO, model, [TURNED], [0.9]).val(**validation).box
-        assert "exact IoU" in caplog.text
-    finally:
-        ultralytics.utils.LOGGER.removeHandler(caplog.handler)
-    assert (stock.map50, stock.map75, stock.map) == pytest.approx((1, 1, 1), abs=0.01)
-    assert (ours.map50, ours.map75, ours.map) == pytest.approx((1, 0, 0.5), abs=0.01)
+def test_val_matches_by_exact_iou_as_stock_does(model, validation):
+    for library in (ultralytics.YOLO, YOLO):
+        scores = finding(library, model, [TURNED], [0.9]).val(**validation).box
+        assert (scores.map50, scores.map75, scores.map) == pytest.approx((1, 0, 0.5), abs=0.01)
 
 
 def test_val_suppresses_by_exact_iou(validation):
@@ -126,7 +119,7 @@ def test_the_confusion_matrix_and_merged_tiles_use_exact_iou(validation):
         metrics = yolo.val(**validation | {"plots": True, "save_json": True})
         (merged,) = metrics.save_dir.glob("predictions_merged_txt/*")
         results.append((metrics.confusion_matrix.matrix[0, 0], len(merged.read_text().splitlines())))
-    assert results == [(1, 1), (0, 2)]
+    assert results == [(0, 1), (0, 2)]
 
 
 def test_other_tasks_stay_stock():
@@ -142,8 +135,9 @@ def test_other_tasks_stay_stock():
         ("utils.loss.v8OBBLoss", "loss", "bbox_loss"),
         ("utils.tal.TaskAlignedAssigner", "pair_overlaps", "iou_calculation"),
         ("engine.predictor.BasePredictor", "stream_inference", "inference"),
-        ("models.yolo.obb.OBBValidator", "_process_batch", "batch_probiou"),
-        ("engine.model.Model", "predict", "DEFAULT_CFG_DICT"),
+        ("models.yolo.detect.DetectionValidator", "_process_batch", "box_iou"),
+        ("models.yolo.detect.DetectionPredictor", "postprocess", "non_max_suppression"),
+        ("engine.model.Model", "predict", "get_cfg"),
     ],
 )
 def test_a_release_without_a_hook_is_refused(owner, method, hook, monkeypatch):

@@ -129,12 +129,12 @@ def test_a_run_of_the_first_release_resumes_with_its_own_loss(model, settings):
 
     yolo = ultralytics.YOLO(model)
     yolo.add_callback("on_train_start", record)
-    last = first_epoch(yolo, **settings)
+    last = first_epoch(yolo, iou=0.7, **settings)
     last.with_name("best.pt").write_bytes(last.read_bytes())
     trainer = resume(last)
     assert_trained_with(trainer, Recipe("probiou", {}, exact_assigner=True, variance_floor=0, small_area=0))
     assert trainer.best_fitness == trainer.stopper.best_fitness < 0.5
-    assert "Epochs 1 to 1 in results.csv were scored by ProbIoU" in (trainer.save_dir / "rotloss.txt").read_text()
+    assert "Epochs 1 to 1 in results.csv were scored without rotloss" in (trainer.save_dir / "rotloss.txt").read_text()
 
 
 def test_a_multi_gpu_worker_gets_the_recipe(settings):
@@ -170,9 +170,9 @@ def test_the_command_line(settings, tmp_path, monkeypatch):
     assert YOLO(tmp_path / "train/weights/last.pt").model.yaml["rotloss"] == asdict(GWD)
 
 
-@pytest.mark.parametrize(("written", "used"), [(0.7, 0.5), (0.6, 0.6)])
+@pytest.mark.parametrize(("written", "used"), [("", 0.5), (0.6, 0.6)])
 def test_a_copied_default_config_does_not_bring_the_stock_threshold_back(settings, tmp_path, written, used):
-    (config := tmp_path / "copy.yaml").write_text(DEFAULT_CFG_PATH.read_text().replace("iou: 0.7", f"iou: {written}"))
+    (config := tmp_path / "copy.yaml").write_text(DEFAULT_CFG_PATH.read_text().replace("\niou:", f"\niou: {written}"))
     yolo = YOLO(MODELS[0])
     yolo.train(cfg=str(config), **settings | {"epochs": 1})
     assert_trained_with(yolo.trainer, Recipe(), iou=used)
@@ -180,9 +180,17 @@ def test_a_copied_default_config_does_not_bring_the_stock_threshold_back(setting
     assert "exact IoU" in note
 
 
-def test_a_trainer_that_would_score_by_probiou_is_stopped(settings):
+def test_a_training_on_tiles_merges_them_by_exact_iou(settings, monkeypatch):
+    monkeypatch.setattr("ultralytics.utils.nms.batch_probiou", None)  # so a call of it fails
+    yolo = YOLO(MODELS[0])
+    yolo.train(**settings | {"epochs": 1, "tile": 48, "conf": 0.0})
+    assert yolo.trainer.validator.dataloader.dataset.tile_counts == [4, 4]
+    assert yolo.trainer.validator.seen == 2
+
+
+def test_a_trainer_that_would_merge_by_probiou_is_stopped(settings):
     class Mine(RotlossTrainer):
-        get_validator = ultralytics.models.yolo.obb.OBBTrainer.get_validator
+        validator_cls = ultralytics.models.yolo.obb.OBBValidator
 
     with pytest.raises(ValueError, match="must give a RotlossValidator"):
         YOLO(MODELS[0]).train(Mine, **settings)

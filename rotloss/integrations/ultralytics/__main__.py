@@ -1,23 +1,21 @@
 """The command ``rotloss-yolo``: Ultralytics' ``yolo``, with rotloss's ``YOLO`` and its settings."""
 
 import sys
-from types import SimpleNamespace
 from unittest.mock import patch
 
 from ultralytics.cfg import entrypoint
-from ultralytics.utils import ARGV, YAML
+from ultralytics.utils import ARGV
 
 from ._hooks import rebind
 from ._model import YOLO
-from ._settings import DEFAULTS, without_stock_defaults
+from ._settings import DEFAULTS
 
 
 def main() -> None:
     """Runs the command line."""
     ARGV[:] = ["yolo", *sys.argv[1:]]  # under that name, Ultralytics saves predictions and does not gather them
-    files = SimpleNamespace(load=lambda path: without_stock_defaults(YAML.load(path)), print=YAML.print)
     with patch("ultralytics.YOLO", YOLO):  # which the command imports when it needs it
-        rebind(entrypoint, DEFAULT_CFG_DICT=DEFAULTS, YAML=files)()
+        rebind(entrypoint, DEFAULT_CFG_DICT=DEFAULTS)()
 
 
 if __name__ == "__main__":

@@ -1,5 +1,7 @@
 """Puts a recipe into a model's criterion, and keeps that criterion's work to the anchors that lie in an object."""
 
+import inspect
+from functools import partial
 from typing import Any
 
 import torch
@@ -8,16 +10,13 @@ from ultralytics.utils.loss import E2ELoss, RotatedBboxLoss, v8OBBLoss
 from ultralytics.utils.tal import RotatedTaskAlignedAssigner
 
 import rotloss
-from rotloss import assign
+from rotloss import assign, sparse
 
-from ._hooks import rebind, require
+from ._hooks import require
 from ._recipe import Recipe
 
 require(v8OBBLoss.loss, "bbox_loss", "assigner")
-require(RotatedTaskAlignedAssigner, "iou_calculation", "stride_val", "topk2")
-
-# The stock box losses with a constant in place of ProbIoU, for the sake of the other one.
-_side_loss = rebind(RotatedBboxLoss.forward, probiou=lambda *_, **__: 1.0)
+require(RotatedTaskAlignedAssigner, "iou_calculation", "widen_thin_boxes", "topk2")
 
 
 class BoxLoss(RotatedBboxLoss):
@@ -32,9 +31,9 @@ class BoxLoss(RotatedBboxLoss):
         image, anchor = positive.nonzero(as_tuple=True)
         sides, pred, target, scores = (x[image, anchor] for x in (sides, pred, target, scores))
         box_loss = (self.recipe.box_losses(pred, target) * scores.sum(-1)).sum() / total_score
-        every_row = slice(None)
-        _, side_loss = _side_loss(
-            self, sides, pred, points[anchor], target, scores, total_score, every_row, image_size, strides[anchor]
+        every_row = positive.new_ones(len(anchor))
+        _, side_loss = super().forward(
+            sides, pred, points[anchor], target, scores, total_score, every_row, image_size, strides[anchor]
         )
         return box_loss, side_loss
 
@@ -44,7 +43,14 @@ class SparseAssigner(RotatedTaskAlignedAssigner):
 
     @torch.no_grad()
     def forward(
-        self, scores: Tensor, boxes: Tensor, points: Tensor, labels: Tensor, objects: Tensor, is_object: Tensor
+        self,
+        scores: Tensor,
+        boxes: Tensor,
+        points: Tensor,
+        labels: Tensor,
+        objects: Tensor,
+        is_object: Tensor,
+        strides: Tensor,
     ) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor]:
         """For each anchor: its object's label and box, its class targets, whether it has an object, and which."""
         if not objects.shape[1]:  # the background's unused targets are those of the first row, so there must be one
@@ -56,13 +62,14 @@ class SparseAssigner(RotatedTaskAlignedAssigner):
             points,
             objects * is_object,
             labels,
-            stride=self.stride_val / 2,  # stride_val is the least side of an object
+            stride=self.stride[0],
             top_k=self.topk,
             final_k=None if self.topk2 == self.topk else self.topk2,
             alpha=self.alpha,
             beta=self.beta,
             eps=self.eps,
             overlap=self.iou_calculation,
+            candidates=partial(self._candidates, strides),
         )
         positive, index = index != assign.BACKGROUND, index.clamp_min(0)
         # Whole rows are copied four times as fast as gather takes them number by number.
@@ -70,6 +77,14 @@ class SparseAssigner(RotatedTaskAlignedAssigner):
         labels, objects = labels.gather(1, index), objects.flatten(0, 1).index_select(0, rows.flatten())
         targets = quality.new_zeros(scores.shape).scatter_(2, labels[..., None], quality[..., None])
         return labels, objects.view(*index.shape, 5), targets, positive, index
+
+    def _candidates(self, strides: Tensor, points: Tensor, objects: Tensor) -> Tensor:
+        """As stock: a thin object counts as wider, and a long one is kept to the levels that reach its ends."""
+        widened = objects.clone()
+        finest_stride = self.widen_thin_boxes(widened[:, 2:4], objects.any(-1, keepdim=True))[:, 0]
+        pairs = sparse.points_in_boxes(points, widened)
+        anchor, owner = pairs
+        return pairs[:, strides[anchor] >= finest_stride[owner]]
 
 
 class ExactAssigner(SparseAssigner):
@@ -96,7 +111,7 @@ def install(model: Any, recipe: Recipe) -> None:
         model.criterion = model.init_criterion()
     for branch in branches(model.criterion):
         branch.bbox_loss = BoxLoss(branch.reg_max, recipe).to(branch.device)
-        names = ("topk", "topk2", "num_classes", "alpha", "beta", "stride", "eps")
+        names = inspect.signature(RotatedTaskAlignedAssigner).parameters
         settings = {name: getattr(branch.assigner, name) for name in names}
         exact = recipe.exact_assigner
         branch.assigner = ExactAssigner(recipe.small_area, **settings) if exact else SparseAssigner(**settings)

@@ -12,15 +12,16 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 from ultralytics.nn.backends.base import BaseBackend
-from ultralytics.utils import LOGGER
+from ultralytics.utils import LOGGER, PREDICT_MAX_DET
 
 import rotloss
 
 from ._merging import as_rows, lowest_score
+from ._scanning import scans
 from ._settings import ADDED, DEFAULTS, resolve
 
 _CONF = 0.25  # Ultralytics' default for an export
-_CANDIDATES_PER_DETECTION = 20  # in ONNX, memory grows with the square of the candidates
+_CANDIDATES_PER_DETECTION = 6  # in ONNX, memory grows with the square of the candidates
 _LOWEST_OPSET = 18  # of torch's exporter
 _ROW = 7
 
@@ -35,7 +36,7 @@ class _Merge(nn.Module):
         self.lowest = lowest_score(self.conf, settings["merge"])
 
     def forward(self, output: Tensor) -> Tensor:
-        most = _CANDIDATES_PER_DETECTION * self.max_det
+        most = _CANDIDATES_PER_DETECTION * max(self.max_det, PREDICT_MAX_DET)
         columns = F.pad(output.float(), (0, most)).T  # topk needs that many, however small the image is
         scores, labels = columns[:, 4:-1].max(dim=1)
         best = scores.topk(most).indices
@@ -86,12 +87,13 @@ def export_with_merge(export: Callable[..., str], given: dict[str, Any]) -> str:
     """Calls Ultralytics' ``export`` with the settings that are its own, and returns the file's name."""
     settings = DEFAULTS | resolve(given)
     settings["conf"] = _CONF if settings["conf"] is None else settings["conf"]
+    settings["max_det"] = settings["max_det"] or PREDICT_MAX_DET
     if settings["format"].lower() != "onnx":
         raise NotImplementedError(
             f"nms=True can embed rotloss's merge in ONNX, not in {settings['format']}. "
             "Export without it: predict and val then merge the output"
         )
-    if settings["views"] != 1 or settings["tile"] is not None:
+    if scans(settings["views"], settings["tile"]):
         raise ValueError("an export holds one pass; give augment, views or tile to predict")
     if (settings["opset"] or _LOWEST_OPSET) < _LOWEST_OPSET:
         raise ValueError(f"nms=True needs opset={_LOWEST_OPSET} or later, got {settings['opset']}")

@@ -17,14 +17,14 @@ def require(owner: Any, *names: str) -> None:
     if missing := [name for name in names if name not in used]:
         raise ImportError(
             f"rotloss cannot work with Ultralytics {ultralytics.__version__}, whose {owner.__qualname__} does not use "
-            f"{', '.join(missing)}. Install ultralytics==8.4.190, or a later rotloss"
+            f"{', '.join(missing)}. Install ultralytics==8.4.277, or a later rotloss"
         )
 
 
 def rebind(function: Any, **replacements: Any) -> Any:
     """A copy of a function in which some global names mean something else. The original and its module are untouched.
 
-    Ultralytics calls ProbIoU and its NMS by name from the middle of long functions, where no subclass can reach.
+    Ultralytics calls its IoU and its NMS by name from the middle of long functions, where no subclass can reach.
     """
     require(function, *replacements)
     names = function.__globals__ | replacements

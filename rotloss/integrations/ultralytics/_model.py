@@ -1,22 +1,22 @@
 """The class that users import."""
 
+from functools import partial
 from typing import Any
 from unittest.mock import patch
 
 import ultralytics
-from ultralytics.utils import YAML
-from ultralytics.utils.checks import check_yaml
+from ultralytics.cfg import get_cfg
 
 from ._export import export_with_merge
 from ._hooks import rebind, require
 from ._predictor import RotlossPredictor
 from ._recipe import Recipe
-from ._settings import ADDED, DEFAULTS, NMS_THRESHOLD, resolve, without_stock_defaults
+from ._settings import ADDED, DEFAULTS, resolve
 from ._trainer import RotlossTrainer
 from ._validator import RotlossValidator
 
 require(ultralytics.YOLO, "task_map")
-_predict_from_our_defaults = rebind(ultralytics.YOLO.predict, DEFAULT_CFG_DICT=DEFAULTS)
+_predict_from_our_defaults = rebind(ultralytics.YOLO.predict, get_cfg=partial(get_cfg, DEFAULTS))
 
 
 def _check_derived(name: str, own: Any, ours: type) -> None:
@@ -43,8 +43,7 @@ class YOLO(ultralytics.YOLO):
             merge: ``"fuse"`` averages the candidates of an object, and ``"nms"`` keeps the best.
             augment: Merge the four quarter turns of the image.
             views: 2 or 8 in place of those four, as in :func:`rotloss.scan`.
-            tile: Cut the image into tiles of this side, each of which is resized to ``imgsz``.
-            overlap: The share of a tile that the next one covers too.
+            tile: Ultralytics' setting, with ``tile_overlap``. Tiles are square, and are fused with each other.
         """
         if self.task != "obb":
             return super().predict(source, stream, predictor, **kwargs)
@@ -52,7 +51,7 @@ class YOLO(ultralytics.YOLO):
         return _predict_from_our_defaults(self, source, stream, predictor, **resolve(self._standing() | kwargs))
 
     def val(self, validator: Any = None, **kwargs: Any) -> Any:
-        """As Ultralytics', with the settings of :meth:`predict`, and scores by exact IoU."""
+        """As Ultralytics', with the settings of :meth:`predict`, so of fused boxes."""
         if self.task == "obb":
             _check_derived("validator", validator, RotlossValidator)
         return super().val(validator, **kwargs)
@@ -67,7 +66,7 @@ class YOLO(ultralytics.YOLO):
         """As Ultralytics', with every format merged and scored as :meth:`val` does by default."""
         if self.task != "obb":
             return super().benchmark(*args, **kwargs)
-        if ignored := sorted(kwargs.keys() & ADDED.keys()):
+        if ignored := sorted(kwargs.keys() & {*ADDED, "tile"}):
             raise ValueError(f"benchmark does not take {', '.join(ignored)}; export the model, and give that to val")
 
         def open_export(file: str, task: str) -> YOLO:
@@ -83,9 +82,6 @@ class YOLO(ultralytics.YOLO):
         if self.task == "obb":
             _check_derived("trainer", trainer, RotlossTrainer)
             trainer = trainer or RotlossTrainer  # unnamed, a list of data sets would go to the stock command line
-            if kwargs.get("cfg"):
-                config = without_stock_defaults(YAML.load(check_yaml(kwargs["cfg"])))
-                kwargs.setdefault("iou", config.get("iou", NMS_THRESHOLD))
         if recipe is not None:
             if not isinstance(recipe, Recipe):
                 raise TypeError(f"recipe must be a Recipe, got {recipe!r}")

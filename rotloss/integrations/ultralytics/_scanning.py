@@ -16,18 +16,19 @@ from ._merging import Merger, as_rows, main_output
 _GREY = 114  # Ultralytics' padding, of 255
 
 
-def scans(settings: Any) -> bool:
+def scans(views: int, tile: object) -> bool:
     """Whether these settings ask for more than one pass over an image."""
-    return bool(settings.views != 1 or settings.tile is not None)
+    return views != 1 or bool(tile)
 
 
 @dataclass(frozen=True)
 class Scanner:
-    """Runs ``network``, an ``AutoBackend``, with the ``views``, ``tile`` and ``overlap`` of ``settings``."""
+    """Runs ``network``, an ``AutoBackend``, with the ``views`` and ``tile_overlap`` of ``settings``."""
 
     network: Any
     merger: Merger
     settings: Any
+    tile: bool | int | list[int]  # as Ultralytics' setting
 
     def __post_init__(self) -> None:
         fixed = self.network.format != "pt" and not getattr(self.network, "dynamic", False)
@@ -42,8 +43,8 @@ class Scanner:
         boxes, scores, labels = rotloss.scan(
             self._detect_in_bytes if is_array else self._detect,
             np.atleast_3d(image).transpose(2, 0, 1) if is_array else image,
-            tile=self.settings.tile,
-            overlap=self.settings.overlap,
+            tile=self._tile_side(),
+            overlap=self.settings.tile_overlap,
             views=self.settings.views,
             iou_threshold=self.merger.iou,
             merge=self.merger.merge,
@@ -57,6 +58,13 @@ class Scanner:
     def _input_shape(self) -> list[int]:
         return list(check_imgsz(self.settings.imgsz, stride=self.network.stride, min_dim=2))
 
+    def _tile_side(self) -> int | None:
+        if isinstance(self.tile, bool):
+            return max(self._input_shape()) if self.tile else None
+        if np.ptp(self.tile):
+            raise ValueError(f"tile must be square, got {self.tile}")
+        return int(np.max(self.tile))
+
     def _batch_size(self) -> int:
         """An export has its own. Otherwise it follows the network's input, which a small tile is enlarged to."""
         if self.network.format != "pt":
@@ -69,9 +77,9 @@ class Scanner:
 
     def _detect(self, tiles: Tensor) -> list[tuple[Tensor, Tensor, Tensor]]:
         """A tile is resized to ``imgsz``, as an image would be."""
-        zoom = 1.0
-        if self.settings.tile not in (None, side := max(self._input_shape())):
-            tiles, zoom = F.interpolate(tiles, (side, side), mode="bilinear"), side / self.settings.tile
+        zoom, tile, side = 1.0, self._tile_side(), max(self._input_shape())
+        if tile is not None and tile != side:
+            tiles, zoom = F.interpolate(tiles, (side, side), mode="bilinear"), side / tile
         found = [self.merger.candidates(output) for output in main_output(self.network(tiles))]
         for candidates in found:
             candidates.boxes[:, :4] /= zoom

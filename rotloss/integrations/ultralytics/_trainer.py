@@ -6,17 +6,17 @@ from typing import Any
 
 import torch
 from ultralytics.models.yolo.obb import OBBTrainer
-from ultralytics.utils import DEFAULT_CFG, LOGGER, RANK
+from ultralytics.utils import LOGGER, RANK
 from ultralytics.utils.patches import torch_load
 from ultralytics.utils.torch_utils import unwrap_model
 
 from ._criterion import install
 from ._hooks import require
 from ._recipe import STOCK, Recipe
-from ._settings import NMS_THRESHOLD
+from ._settings import NMS_THRESHOLD, STOCK_THRESHOLD
 from ._validator import RotlossValidator, leave_note
 
-require(OBBTrainer, "check_resume", "resume_training", "get_validator", "save_model", "final_eval")
+require(OBBTrainer, "check_resume", "resume_training", "validator_cls", "save_model", "final_eval")
 
 # Follows the optimizer's name in an unfinished checkpoint. The stock trainer, which would go on with the stock loss,
 # stops at an optimizer that it does not know, and prints its name.
@@ -25,7 +25,7 @@ _GUARD = " (this run has a rotloss recipe: resume it with rotloss.integrations.u
 
 def _stored_recipe(stored: dict[str, Any] | None, guarded: bool) -> Recipe:
     """The recipe that an unfinished run was trained with."""
-    if stored and "variance_floor" not in stored:  # written by 0.1.0, which had no guard and no care for small boxes
+    if stored and "variance_floor" not in stored:  # the first form, which had no guard and no care for small boxes
         return Recipe(**stored, variance_floor=0.0, small_area=0.0)
     # A stock run that starts from our weights inherits their record, but not the guard.
     return Recipe(**stored) if stored and guarded else STOCK
@@ -39,14 +39,12 @@ class RotlossTrainer(OBBTrainer):
 
     recipe: Recipe | None = None
     args: Any
-
-    def get_validator(self) -> RotlossValidator:
-        return RotlossValidator(self.test_loader, self.save_dir, copy(self.args), self.callbacks)
+    validator_cls = RotlossValidator
 
     def check_resume(self, overrides: dict[str, Any]) -> None:
         super().check_resume(overrides)
-        chosen = self.args.optimizer.endswith(_GUARD) if self.resume else "iou" in overrides
-        if not chosen and self.args.iou == DEFAULT_CFG.iou:
+        was_stock = self.resume and not self.args.optimizer.endswith(_GUARD)
+        if self.args.iou is None or (was_stock and self.args.iou == STOCK_THRESHOLD):
             self.args.iou = NMS_THRESHOLD
         self.args.optimizer = self.args.optimizer.removesuffix(_GUARD)
 
@@ -55,7 +53,7 @@ class RotlossTrainer(OBBTrainer):
         super().resume_training(ckpt)
         if not isinstance(self.validator, RotlossValidator):
             raise ValueError(
-                f"get_validator must give a RotlossValidator, or scores would be by ProbIoU; got {self.validator!r}"
+                f"get_validator must give a RotlossValidator, or it would merge by ProbIoU; got {self.validator!r}"
             )
         # The averaged model gives the validation loss and is the one saved. Distillation wraps both.
         models = [getattr(each, "student_model", each) for each in (unwrap_model(self.model), self.ema.ema)]
@@ -67,14 +65,14 @@ class RotlossTrainer(OBBTrainer):
                 raise ValueError(f"{self.args.resume} was trained with {recipe}, so cannot resume with {self.recipe}")
             if not guarded:
                 self._rescore_best()
-                leave_note(self.save_dir, f"Epochs 1 to {self.start_epoch} in results.csv were scored by ProbIoU.")
+                leave_note(self.save_dir, f"Epochs 1 to {self.start_epoch} in results.csv were scored without rotloss.")
         for model in models:
             install(model, recipe)
             model.yaml["rotloss"] = asdict(recipe)
-        LOGGER.info(f"rotloss: training with {recipe}; validation matches boxes by exact IoU")
+        LOGGER.info(f"rotloss: training with {recipe}")
 
     def _rescore_best(self) -> None:
-        """A best score by ProbIoU is out of exact IoU's reach: it would freeze best.pt and stop the run early."""
+        """Earlier Ultralytics scored by ProbIoU, which flatters. Such a best would freeze best.pt and end the run."""
         validator = self.get_validator()
         validator.args.views = 1  # as between epochs
         scores = validator(model=self.best) if self.best.exists() else None
