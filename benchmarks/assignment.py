@@ -21,7 +21,7 @@ import benchmarks.offline  # noqa: F401
 
 import shapely
 import torch
-from bwpdet.labels import read_dota
+from bwpdet.data.dota import read_dota
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 from torch.utils._pytree import tree_leaves, tree_map_only

@@ -15,10 +15,11 @@ from typing import Any
 import benchmarks.offline  # noqa: F401
 
 import torch
-from bwpdet.checkpoint import Checkpoint
-from bwpdet.datasets import read_split
-from bwpdet.images import Image, read_image
-from bwpdet.inference import Objects, Predictor
+from bwpdet.data.dataset import read_split
+from bwpdet.imagery.read import read_image
+from bwpdet.predict.predictor import Predictor
+from bwpdet.train.checkpoint import Checkpoint
+from bwpdet.types import Image, Objects
 
 from benchmarks.detector_study.bootstrap import estimate, resample, resampled_map
 from benchmarks.detector_study.data import zoom_and_pad
@@ -31,7 +32,7 @@ Detect = Callable[[Image, int | None, float], Objects]  # of an image, a tile's 
 
 def open_bwp(weights: Path) -> tuple[Detect, list[str]]:
     checkpoint = Checkpoint.load(weights)
-    network = checkpoint.detector()
+    network = checkpoint.network()
 
     def detect(image: Image, tile: int | None, overlap: float) -> Objects:
         height, width = (tile, tile) if tile else image.shape[:2]

@@ -15,7 +15,7 @@ from pathlib import Path
 
 import numpy as np
 import rasterio
-from bwpdet.images import read_image
+from bwpdet.imagery.read import read_image
 from rasterio.windows import Window
 
 _SIDE = 40_000

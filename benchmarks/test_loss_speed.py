@@ -7,7 +7,7 @@ from typing import Any
 
 import pytest
 import torch
-from bwpdet.labels import read_dota
+from bwpdet.data.dota import read_dota
 from torch import Tensor
 
 import rotloss

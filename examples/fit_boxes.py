@@ -12,8 +12,8 @@ from collections.abc import Callable
 from pathlib import Path
 
 import torch
+from bwpdet.data.dota import read_dota
 from bwpdet.errors import exit_on_error
-from bwpdet.labels import read_dota
 from matplotlib.collections import PolyCollection
 from matplotlib.figure import Figure
 from torch import Tensor

@@ -81,6 +81,7 @@ def pack(module: Path, tag: str, out: Path) -> None:
             shutil.rmtree(leftover)
         (metadata / "WHEEL").write_text(f"Wheel-Version: 1.0\nGenerator: rotloss\nRoot-Is-Purelib: false\nTag: {tag}\n")
         shutil.copytree(ROOT / "rotloss", Path(folder, "rotloss"), ignore=shutil.ignore_patterns("__pycache__", "_C.*"))
+        shutil.copytree(ROOT / "examples/bwpdet", Path(folder, "bwpdet"), ignore=shutil.ignore_patterns("__pycache__"))
         shutil.copy(module, Path(folder, "rotloss"))
         run(sys.executable, "-m", "wheel", "pack", folder, "--dest-dir", out)
 

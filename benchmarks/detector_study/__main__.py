@@ -16,8 +16,8 @@ from pathlib import Path
 
 import benchmarks.offline  # noqa: F401
 
-from bwpdet.devices import choose_device
 from bwpdet.errors import exit_on_error
+from bwpdet.train.distributed import choose_device
 
 from benchmarks.detector_study import paper, plan, results, tables
 from benchmarks.detector_study.execute import execute

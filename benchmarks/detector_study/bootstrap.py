@@ -9,8 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
-from bwpdet.inference import Objects
-from bwpdet.labels import Array
+from bwpdet.types import Array, Objects
 from numpy.typing import NDArray
 
 import rotloss

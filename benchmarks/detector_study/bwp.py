@@ -3,12 +3,12 @@
 from pathlib import Path
 
 import torch
-from bwpdet.checkpoint import CHECKPOINT_NAME, Checkpoint
 from bwpdet.config import make_config
-from bwpdet.devices import Team
-from bwpdet.inference import Predictor
-from bwpdet.runs import start_run
-from bwpdet.training import Trainer
+from bwpdet.predict.predictor import Predictor
+from bwpdet.train.checkpoint import CHECKPOINT_NAME, Checkpoint
+from bwpdet.train.distributed import Team
+from bwpdet.train.loop import fit
+from bwpdet.train.run import start_run
 
 from benchmarks.detector_study.models import Method, Model
 from benchmarks.loss_study.score import Detect
@@ -19,11 +19,11 @@ def train(model: Model, data: Path, folder: Path, device: torch.device, workers:
     source = data / ("whole" if model.trains_on_dev else "part")
     config = make_config({**model.settings, "data": str(source), "val_every": model.settings["epochs"]})
     with start_run(config, folder) as run:
-        Trainer(run, Team(device), workers).fit()
+        fit(run, Team(device), workers)
 
 
 def load(model: Model, folder: Path, method: Method, device: torch.device) -> Detect:
     """The trained detector, with predict.py's tiles and thresholds."""
     checkpoint = Checkpoint.load(folder / CHECKPOINT_NAME)
-    network = checkpoint.detector().to(device)
+    network = checkpoint.network().to(device)
     return Predictor(network, checkpoint.config, device, merge=method.merge, views=method.views)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
-from bwpdet.inference import Objects
+from bwpdet.types import Objects
 
 import rotloss
 from benchmarks.detector_study.models import NMS, Method

@@ -8,11 +8,11 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
-from bwpdet.datasets import Scene, read_split
-from bwpdet.holdout import hold_out
-from bwpdet.images import PADDING, Image
-from bwpdet.synthetic import SIDE, generate_scene, write_labels, write_scene
-from bwpdet.zooming import zoom_image
+from bwpdet.data.dataset import read_split
+from bwpdet.data.synthetic import SIDE, generate_scene, write_labels, write_scene
+from bwpdet.imagery.zoom import zoom_image
+from bwpdet.train.holdout import hold_out
+from bwpdet.types import PADDING, Image, Scene
 
 from benchmarks.loss_study.data import ZOOMS, cut_crops, shrink
 from examples.integrations.dota_to_yolo import convert

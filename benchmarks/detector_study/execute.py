@@ -5,8 +5,8 @@ from contextlib import suppress
 from itertools import compress
 from pathlib import Path
 
-from bwpdet.datasets import read_split
-from bwpdet.inference import Objects
+from bwpdet.data.dataset import read_split
+from bwpdet.types import Objects
 from filelock import FileLock, Timeout
 
 from benchmarks.detector_study import results

@@ -3,8 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 import torch
-from bwpdet.datasets import Scene
-from bwpdet.inference import Objects
+from bwpdet.types import Objects, Scene
 
 import rotloss
 from benchmarks.detector_study.bootstrap import ELEVEN_POINT_50, estimate, resample, resampled_map

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import torch
 from bwpdet.files import write_atomically
-from bwpdet.images import read_image
-from bwpdet.inference import Objects
+from bwpdet.imagery.read import read_image
+from bwpdet.types import Objects
 from filelock import FileLock
 
 from benchmarks.detector_study import bwp, yolo

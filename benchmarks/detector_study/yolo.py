@@ -7,8 +7,7 @@ from unittest.mock import patch
 
 import torch
 import yaml
-from bwpdet.images import Image
-from bwpdet.inference import Objects
+from bwpdet.types import Image, Objects
 from ultralytics.nn.tasks import yaml_model_load
 
 from benchmarks.detector_study.data import zoom_and_pad

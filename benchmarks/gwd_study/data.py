@@ -6,11 +6,10 @@ from pathlib import Path
 
 import cv2
 import numpy as np
-from bwpdet.datasets import Scene
-from bwpdet.images import PADDING, Image, read_image
-from bwpdet.labels import Labels
-from bwpdet.synthetic import write_scene
-from bwpdet.zooming import zoom_image
+from bwpdet.data.synthetic import write_scene
+from bwpdet.imagery.read import read_image
+from bwpdet.imagery.zoom import zoom_image
+from bwpdet.types import PADDING, Image, Labels, Scene
 
 LONG_SIDE = 256  # half of the paper's, as the config's loss assumes
 CROP_SIDE = 128

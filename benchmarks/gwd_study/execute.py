@@ -4,7 +4,7 @@ from pathlib import Path
 
 import timm
 import torch
-from bwpdet.datasets import read_split
+from bwpdet.data.dataset import read_split
 from filelock import FileLock
 
 from benchmarks.gwd_study import results

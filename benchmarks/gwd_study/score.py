@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from bwpdet.datasets import read_split
+from bwpdet.data.dataset import read_split
 from torch import Tensor
 
 import rotloss

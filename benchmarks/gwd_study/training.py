@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from bwpdet.devices import half_precision
+from bwpdet.train.distributed import half_precision
 from mmengine import Config
 from mmengine.runner import Runner
 from torch import Tensor

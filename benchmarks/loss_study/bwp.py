@@ -5,14 +5,14 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from bwpdet.checkpoint import CHECKPOINT_NAME, Checkpoint
-from bwpdet.coding import decode_peaks
-from bwpdet.config import Config, make_config
-from bwpdet.devices import Team, half_precision
-from bwpdet.images import Image
-from bwpdet.inference import NMS_THRESHOLD, Objects
-from bwpdet.runs import start_run
-from bwpdet.training import Trainer
+from bwpdet.config import Config
+from bwpdet.model.coding import decode_peaks
+from bwpdet.predict.predictor import NMS_THRESHOLD
+from bwpdet.train.checkpoint import CHECKPOINT_NAME, Checkpoint
+from bwpdet.train.distributed import Team, half_precision
+from bwpdet.train.loop import fit
+from bwpdet.train.run import start_run
+from bwpdet.types import Image, Objects
 
 import rotloss
 from benchmarks.loss_study.data import SIDE
@@ -22,7 +22,7 @@ from benchmarks.loss_study.score import LOWEST_SCORE, Detect
 
 def _box_loss(arm: Arm) -> dict[str, Any]:
     if arm.loss == "default":
-        return {"box_loss_options": make_config({}).box_loss_options}
+        return {}
     name, options = LOSSES[arm.loss]
     gain = matched_gain(arm.loss, like="jiou-concentric")  # the paper's loss, at its weight of 5
     return {"box_loss": name, "box_loss_options": options, "box_loss_weight": 5 * gain * arm.gain}
@@ -41,18 +41,16 @@ def train(run: Run, data: Path, base: Path, folder: Path) -> None:
         batch_size=8,
         seed=run.seed,
         lr=run.rate,
+        weights=str(base) if run.fine_tunes else None,
     )
     with start_run(replace(config, **_box_loss(run.arm)), folder) as started:
-        if run.fine_tunes:
-            weights = Checkpoint.load(base / CHECKPOINT_NAME).model
-            replace(Checkpoint.load(started.checkpoint), model=weights).save(started.checkpoint)
-        Trainer(started, Team(torch.device("cpu"))).fit()
+        fit(started, Team(torch.device("cpu")))
 
 
 def load(run: Run, folder: Path) -> tuple[Detect, list[str]]:
     """The trained detector, which sees each scene whole, and its classes."""
     checkpoint = Checkpoint.load(folder / CHECKPOINT_NAME)
-    model = checkpoint.detector()
+    model = checkpoint.network()
 
     @torch.no_grad()
     def detect(image: Image) -> Objects:

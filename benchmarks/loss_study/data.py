@@ -9,12 +9,12 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from bwpdet.datasets import Scene, read_split
-from bwpdet.holdout import hold_out
-from bwpdet.images import PADDING, Image, read_image
-from bwpdet.labels import Labels
-from bwpdet.synthetic import generate_scene, write_scene
-from bwpdet.zooming import pad_image, zoom_image
+from bwpdet.data.dataset import read_split
+from bwpdet.data.synthetic import generate_scene, write_scene
+from bwpdet.imagery.read import read_image
+from bwpdet.imagery.zoom import pad_image, zoom_image
+from bwpdet.train.holdout import hold_out
+from bwpdet.types import PADDING, Image, Labels, Scene
 
 from examples.integrations.dota_to_yolo import convert
 

@@ -4,9 +4,9 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import torch
-from bwpdet.datasets import read_split
-from bwpdet.images import Image, read_image
-from bwpdet.inference import Objects
+from bwpdet.data.dataset import read_split
+from bwpdet.imagery.read import read_image
+from bwpdet.types import Image, Objects
 
 import rotloss
 from rotloss.integrations.hotcoco import mean_average_precision

@@ -8,10 +8,9 @@ import timm
 import torch
 import ultralytics
 from bwpdet.config import BACKBONES
-from bwpdet.devices import half_precision
-from bwpdet.images import Image
-from bwpdet.inference import Objects
-from bwpdet.training import learning_rate_factor
+from bwpdet.train.distributed import half_precision
+from bwpdet.train.loop import learning_rate_factor
+from bwpdet.types import Image, Objects
 from torch import Tensor
 
 from benchmarks.loss_study.data import SIDE

@@ -9,14 +9,11 @@ from collections.abc import Collection
 from dataclasses import dataclass, field, fields
 from typing import Any
 
-from bwpdet.datasets.dota import VERSIONS
-from bwpdet.rendering import Rendering
-
 BACKBONES = {"resnext50": "resnext50_32x4d.a1h_in1k", "resnet18": "resnet18.a1_in1k"}
 BOX_LOSSES = ("jiou", "gwd", "kld", "probiou", "kfiou", "iou", "giou", "diou", "smooth_l1")
-
-# The form of JIoU that did best in the loss study. A run stores it in full, since no options mean the paper's form.
-JIOU = {"center_weight": 1.0}
+DOTA_VERSIONS = ("1.0", "1.5", "2.0")
+SPLITS = {"train": ("train", "trainval", "training"), "val": ("val", "valid", "validation"), "test": ("test",)}
+SCORE_THRESHOLD = 0.02
 
 # What changes when no dataset is given: a small network that learns the generated scenes from scratch in minutes.
 GENERATED = {
@@ -32,8 +29,10 @@ GENERATED = {
 
 def _option(default: Any, description: str, **argument: Any) -> Any:
     """A field with what `argparse` needs to offer it."""
-    if "action" not in argument:
-        argument.setdefault("type", type(default))
+    if isinstance(default, bool):
+        argument["action"] = argparse.BooleanOptionalAction
+    else:
+        argument.setdefault("type", str if default is None else type(default))
     shown = "" if default in (None, {}) else f" (default: {default})"
     return field(default_factory=lambda: copy.copy(default), metadata={"help": description + shown, **argument})
 
@@ -42,22 +41,15 @@ def _option(default: Any, description: str, **argument: Any) -> Any:
 class Config:
     """Stored in checkpoints: a new field needs a default that keeps the behaviour of checkpoints without it."""
 
-    data: str | None = _option(
-        None, "dataset folder or data.yaml; without it, generated scenes and a small recipe", type=str
-    )
-    val_data: str | None = _option(None, "validation folder, in place of the dataset's own split", type=str)
-    dota_version: str | None = _option(
-        None, "DOTA's labels and scoring protocol (default: the earliest found)", type=str, choices=VERSIONS
-    )
+    data: str | None = _option(None, "dataset folder or data.yaml; without it, generated scenes and a small recipe")
+    val_data: str | None = _option(None, "validation folder, in place of the dataset's own split")
+    dota_version: str | None = _option(None, "labels and protocol (default: the earliest)", choices=DOTA_VERSIONS)
     val_fraction: float = _option(0.2, "share of images held out when there is no validation split")
     split_seed: int = _option(0, "seed of that split")
     scenes: int = _option(512, "number of generated training scenes")
 
     bands: list[int] | None = _option(
-        None,
-        "the red, green and blue bands, or one for grey, counted from 1 (default: as tagged, else the first three)",
-        type=int,
-        nargs="+",
+        None, "the red, green and blue bands, or one for grey, from 1 (default: as named)", type=int, nargs="+"
     )
     stretch: list[float] | None = _option(
         None,
@@ -67,31 +59,27 @@ class Config:
         metavar=("BLACK", "WHITE"),
     )
 
+    weights: str | None = _option(None, "fine-tune this run, whose options become the defaults", metavar="RUN")
     backbone: str = _option("resnext50", "feature extractor", choices=tuple(BACKBONES))
     neck: str = _option("idb-wmconv", "up-sampling network", choices=("idb-wmconv", "idb", "centernet"))
-    pretrained: bool = _option(True, "start from ImageNet weights", action=argparse.BooleanOptionalAction)
-    freeze_stem: bool = _option(False, "keep the backbone fixed up to C2", action=argparse.BooleanOptionalAction)
+    pretrained: bool = _option(True, "start from ImageNet weights")
+    freeze_stem: bool = _option(False, "keep the backbone fixed up to C2")
     angle: str = _option(
         "auto",
-        "angle head: (cos, sin) of twice the angle, the angle itself, or none for horizontal boxes; "
+        "angle head: (cos, sin) of twice the angle, the angle itself as in the paper, or none for horizontal boxes; "
         "auto is none if all training boxes are horizontal, else vector",
         choices=("auto", "vector", "direct", "none"),
     )
 
     box_loss: str = _option("jiou", "rotloss loss added to SmoothL1; smooth_l1 adds none", choices=BOX_LOSSES)
     box_loss_options: dict[str, Any] = _option(
-        {},
-        f"its options as JSON (default for jiou: '{json.dumps(JIOU)}'). They replace the default; "
-        "without center_weight, as in '{}', JIoU is the paper's concentric one",
-        type=json.loads,
+        {}, """JSON that adds to its defaults; '{"center_weight": 0}' gives the paper's JIoU""", type=json.loads
     )
     box_loss_weight: float = _option(5.0, "its weight")
 
     size: int = _option(608, "side of the network's input, a multiple of 32")
     tile: int | None = _option(
-        None,
-        "side of a tile before it is resized to --size (default: 1024, or the longest image side if less)",
-        type=int,
+        None, "side of a tile before it is resized to --size (default: 1024, or the longest side if less)", type=int
     )
     scales: list[float] = _option([0.5, 1.0], "scales at which scenes are tiled", type=float, nargs="+")
     overlap: float = _option(0.25, "share of a tile that overlaps the next")
@@ -99,28 +87,23 @@ class Config:
     epochs: int = _option(100, "passes over the tiles")
     batch_size: int = _option(16, "tiles in a step, over all processes")
     lr: float = _option(1.25e-4, "Adam's learning rate before cosine decay")
-    amp: bool = _option(True, "mixed precision, where the device has it", action=argparse.BooleanOptionalAction)
+    amp: bool = _option(True, "mixed precision, where the device has it")
     val_every: int = _option(5, "epochs between validations; the last epoch is always validated")
     seed: int = _option(0, "seed of the weights, the order and the augmentation")
 
     def __post_init__(self) -> None:
-        Rendering(self.bands, self.stretch)
+        positive = ("scenes", "epochs", "batch_size", "lr", "val_every")
+        not_negative = ("seed", "split_seed", "box_loss_weight")
         rules = [
-            *(
-                (name, 0 < getattr(self, name) < math.inf, "positive")
-                for name in ("scenes", "epochs", "batch_size", "lr", "val_every")
-            ),
-            *(
-                (name, 0 <= getattr(self, name) < 2**63, "0 or more")
-                for name in ("seed", "split_seed", "box_loss_weight")
-            ),
+            *((name, 0 < getattr(self, name) < math.inf, "positive") for name in positive),
+            *((name, 0 <= getattr(self, name) < 2**63, "0 or more") for name in not_negative),
             ("size", self.size >= 64 and self.size % 32 == 0, "a multiple of 32, and at least 64"),
             ("tile", self.tile is None or self.tile > 0, "positive"),
             ("scales", all(0 < scale < math.inf for scale in self.scales), "positive"),
             ("overlap", 0 <= self.overlap <= 0.9, "from 0 to 0.9"),
             ("val_fraction", 0 < self.val_fraction < 1, "between 0 and 1"),
             ("box_loss_options", isinstance(self.box_loss_options, dict), "a JSON object"),
-            ("freeze_stem", self.pretrained or not self.freeze_stem, "off without pretrained weights"),
+            ("freeze_stem", self.pretrained or self.weights or not self.freeze_stem, "off without pretrained weights"),
         ]
         for name, holds, expected in rules:
             if not holds:
@@ -140,7 +123,5 @@ def add_options(parser: argparse._ActionsContainer, only: Collection[str] = ()) 
 
 
 def make_config(options: dict[str, Any]) -> Config:
-    """The paper's recipe, or the small one when there is no dataset, with our JIoU, overridden by `options`."""
-    if options.get("box_loss", "jiou") == "jiou":
-        options = {"box_loss_options": dict(JIOU)} | options
+    """The paper's recipe, or the small one when there is no dataset, overridden by `options`."""
     return Config(**(options if "data" in options else GENERATED | options))

@@ -1,11 +1,9 @@
-"""How the scripts tell a user that something is wrong."""
+"""How the commands tell a user that something is wrong."""
 
 import io
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-
-from bwpdet.text import clip
 
 EXPLAINED = (ValueError, OSError, FloatingPointError)  # bad input, a file out of reach, or training that diverges
 
@@ -24,6 +22,12 @@ def exit_on_error() -> Iterator[None]:
     except KeyboardInterrupt as error:
         print("interrupted", file=sys.stderr)
         raise SystemExit(130) from error
+
+
+def clip(text: object, length: int = 120) -> str:
+    """As much of a text as a message can quote."""
+    whole = str(text)
+    return whole if len(whole) <= length else f"{whole[:length]}..."
 
 
 def some(names: Iterable[object]) -> str:

@@ -14,12 +14,12 @@ from pathlib import Path
 
 import numpy as np
 import yaml
-from bwpdet.datasets import Dataset
+from bwpdet.data.dataset import Dataset
 from bwpdet.errors import exit_on_error
-from bwpdet.images import PADDING, open_image, stretch_of, write_image
-from bwpdet.labels import Array
-from bwpdet.rendering import Rendering, report_stretches
-from bwpdet.survey import survey, training_stretch
+from bwpdet.imagery.raster import Raster
+from bwpdet.imagery.read import read_headers, usual_stretch, write_image
+from bwpdet.imagery.stretch import Rendering, report_stretches
+from bwpdet.types import PADDING, Array
 
 
 def _margins(corners: Array, size: Array) -> tuple[Array, Array]:
@@ -38,8 +38,8 @@ def convert(source: Path, out: Path) -> Path:
     if val is None:
         raise ValueError(f"{source} must hold a train/ and a val/ folder")
     names = sorted({name for scene in train.scenes + val.scenes for name in scene.labels.names})
-    infos = survey([scene.image for scene in train.scenes + val.scenes])
-    usual = training_stretch({scene.image: infos[scene.image] for scene in train.scenes}, Rendering())
+    headers = read_headers([scene.image for scene in train.scenes + val.scenes])
+    usual = usual_stretch({scene.image: headers[scene.image] for scene in train.scenes}, Rendering())
     rendering, stretches = Rendering(None, None, usual), {}
     out.mkdir(parents=True)
     for part, split in (("train", train), ("val", val)):
@@ -49,8 +49,8 @@ def convert(source: Path, out: Path) -> Path:
         labels.mkdir(parents=True)
         for scene in split.scenes:
             usable = scene.labels[~scene.labels.zero_area]
-            info = infos[scene.image]
-            corners, size = usable.corners, np.array([info.width, info.height], float)
+            header = headers[scene.image]
+            corners, size = usable.corners, np.array([header.width, header.height], float)
             before, after = _margins(corners, size)
             fractions = ((corners + before) / (before + size + after)).reshape(-1, 8)
             lines = [
@@ -59,9 +59,9 @@ def convert(source: Path, out: Path) -> Path:
             ]
             with (labels / f"{scene.image.stem}.txt").open("x") as file:  # two images must not share a name
                 file.writelines(lines)
-            if info.deep or before.any() or after.any():
-                image = open_image(scene.image, rendering)
-                stretches[f"{part}/{scene.name}"] = stretch_of(image)
+            if header.deep or before.any() or after.any():
+                image = Raster(scene.image, rendering)
+                stretches[f"{part}/{scene.name}"] = image.stretch
                 widths = np.array([(before[1], after[1]), (before[0], after[0]), (0, 0)], int)
                 padded = np.pad(image[:, :], widths, constant_values=PADDING[0])
                 write_image(images / f"{scene.image.stem}.png", padded)

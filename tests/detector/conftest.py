@@ -3,7 +3,7 @@ from contextlib import contextmanager
 import numpy as np
 import pytest
 import rasterio
-from bwpdet.images import write_image
+from bwpdet.imagery.read import write_image
 
 
 @pytest.fixture

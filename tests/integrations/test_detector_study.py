@@ -3,10 +3,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from bwpdet.images import read_image
-from bwpdet.inference import Objects
-from bwpdet.labels import Labels
-from bwpdet.synthetic import write_scene
+from bwpdet.data.synthetic import write_scene
+from bwpdet.imagery.read import read_image
+from bwpdet.types import Labels, Objects
 from ultralytics.nn.tasks import OBBModel
 
 import rotloss

@@ -2,7 +2,7 @@ import cv2
 import numpy as np
 import pytest
 import torch
-from bwpdet.datasets import Dataset
+from bwpdet.data.dataset import Dataset
 from ultralytics.data import YOLODataset
 
 import rotloss

@@ -4,10 +4,10 @@ import cv2
 import numpy as np
 import pytest
 import torch
-from bwpdet.datasets import read_split
-from bwpdet.images import read_image
-from bwpdet.labels import Labels
-from bwpdet.synthetic import write_scene
+from bwpdet.data.dataset import read_split
+from bwpdet.data.synthetic import write_scene
+from bwpdet.imagery.read import read_image
+from bwpdet.types import Labels
 
 import rotloss
 from benchmarks.gwd_study import data, results

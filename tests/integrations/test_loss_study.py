@@ -4,11 +4,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from bwpdet.datasets import read_split
-from bwpdet.images import read_image
-from bwpdet.inference import Objects
-from bwpdet.labels import Labels
-from bwpdet.synthetic import write_scene
+from bwpdet.data.dataset import read_split
+from bwpdet.data.synthetic import write_scene
+from bwpdet.imagery.read import read_image
+from bwpdet.types import Labels, Objects
 
 from benchmarks.loss_study import data, plan, results
 from benchmarks.loss_study.execute import execute

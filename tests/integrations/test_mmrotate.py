@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from bwpdet.datasets import read_split
-from bwpdet.synthetic import generate_scene, write_scene
+from bwpdet.data.dataset import read_split
+from bwpdet.data.synthetic import generate_scene, write_scene
 
 import rotloss
 

@@ -1,0 +1,136 @@
+"""Images paired with their labels."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import numpy as np
+from bwpdet.data.names import by_name, match_images, name_images
+from bwpdet.errors import clip, some
+from bwpdet.files import find_files, parse_numbers, read_list, subfolder
+from bwpdet.types import Labels, Scene
+
+# GDAL keeps notes on an image in an .aux.xml, and HRSC2016 its class tree in sysdata.xml.
+_NOT_LABELS = ("readme.txt", "classes.txt", ".aux.xml", "sysdata.xml")
+
+
+class MissingSplit(ValueError):
+    """A split's images are not there."""
+
+
+class OtherFormat(ValueError):
+    """A file is in a format that is not read, and may hold no labels at all."""
+
+
+def label_files(folder: Path) -> list[Path]:
+    """The text files below `folder` that may hold objects."""
+    return [path for path in find_files(folder, [".txt"]) if path.name.lower() not in _NOT_LABELS]
+
+
+def class_name(field: str, names: Mapping[int, str]) -> str:
+    """The name of a class that a label file gives by its number."""
+    (index,) = parse_numbers([field])
+    if not index.is_integer() or int(index) not in names:
+        raise ValueError(f"the class must be a whole number from {min(names)} to {max(names)}, got {field}")
+    return names[int(index)]
+
+
+def parse_objects[T, R](path: Path, objects: Iterable[T], parse: Callable[[T], R]) -> list[R]:
+    """What `parse` makes of each object of a structured file. An error gains the file's name and the object's place."""
+    parsed = []
+    for number, item in enumerate(objects, start=1):
+        try:
+            parsed.append(parse(item))
+        except (ValueError, TypeError, LookupError, AttributeError) as error:
+            cause = f"{error} is missing" if isinstance(error, KeyError) else clip(error)
+            raise ValueError(f"{path}, object {number}: {cause}") from None
+    return parsed
+
+
+@dataclass
+class Split:
+    """The scenes of one part of a dataset, and all that was left out of it."""
+
+    source: str  # what was read, in words
+    dota_version: str | None = None
+    scenes: list[Scene] = field(default_factory=list)
+    missing_images: list[Path] = field(default_factory=list)  # label files, or entries of a list
+    missing_labels: list[Path] = field(default_factory=list)  # images
+    repeats: list[Path] = field(default_factory=list)  # an image for each line that was dropped
+
+    def add(self, images: Mapping[str, Path], labels: Mapping[str, Path], read: Callable[[Path], Labels]) -> "Split":
+        """Add the images and label files that share a name, and note the rest."""
+        paired = [name for name in images if name in labels]
+        self.scenes += [Scene(name, images[name], read(labels[name]), labels[name]) for name in paired]
+        self.missing_labels += [path for name, path in images.items() if name not in labels]
+        self.missing_images += [path for name, path in labels.items() if name not in images]
+        return self
+
+    def add_background(self, images: Mapping[str, Path]) -> None:
+        """Add images that hold no objects."""
+        self.scenes += [Scene(name, path, Labels.from_rows()) for name, path in images.items()]
+
+    def drop_repeats(self) -> "Split":
+        """Keep the first of identical objects, as Ultralytics does."""
+        for index, scene in enumerate(self.scenes):
+            first: dict[tuple[str, bytes], int] = {}
+            keys = zip(scene.labels.names, map(np.ndarray.tobytes, scene.labels.corners), strict=True)
+            kept = np.array([first.setdefault(key, row) == row for row, key in enumerate(keys)], bool)
+            self.repeats += [scene.image] * (len(kept) - len(first))
+            self.scenes[index] = replace(scene, labels=scene.labels[kept])
+        return self
+
+    def rename(self) -> "Split":
+        """Call the images what `bwpdet predict` calls them, when it is given them all."""
+        names = name_images([scene.image for scene in self.scenes] + self.missing_labels)
+        self.scenes = [replace(scene, name=name) for scene, name in zip(self.scenes, names, strict=False)]
+        return self
+
+    @property
+    def images(self) -> dict[str, Path]:
+        """The scenes' files, by name."""
+        return {scene.name: scene.image for scene in self.scenes}
+
+    def listed_in(self, file: Path) -> tuple[list[Scene], list[str]]:
+        """The scenes that a text file lists, and the lines that mean none of them."""
+        if not (lines := read_list(file)):
+            raise MissingSplit(f"{file} lists no images")
+        matches = match_images(lines, self.images)
+        chosen = set(matches.values())
+        return [scene for scene in self.scenes if scene.name in chosen], [line for line in lines if line not in matches]
+
+    def describe(self) -> str:
+        """What the split holds, and everything that is left out."""
+        objects = sum(len(scene.labels) for scene in self.scenes)
+        empty = sum(not len(scene.labels) for scene in self.scenes)
+        flat = [scene.image for scene in self.scenes for _ in range(scene.labels.zero_area.sum())]
+        lines = [f"{self.source}: {len(self.scenes)} images ({empty} without objects), {objects} objects"]
+        left_out = {
+            "zero-area boxes, not trained on": flat,
+            "repeated objects, left out": self.repeats,
+            "label files with a missing image, left out": self.missing_images,
+            "images with a missing label file, left out": self.missing_labels,
+        }
+        lines += [f"  {len(paths)} {what}: {some(p.name for p in paths)}" for what, paths in left_out.items() if paths]
+        return "\n".join(lines)
+
+
+def read_pairs(folder: Path, suffix: str, read: Callable[[Path, Path], Labels], *, with_images: bool) -> Split:
+    """Read a label file for each image, beside it or anywhere else below `folder`. `read` takes the two paths."""
+    label_root = subfolder(folder, "annotations", suffix[1:]) or folder
+    image_root = subfolder(folder, "allimages", "jpegimages", "images") or folder
+    files = [path for path in find_files(label_root, [suffix]) if not path.name.lower().endswith(_NOT_LABELS)]
+    pictures = find_files(image_root) if files else []
+    if {path.parent for path in files} <= {path.parent for path in pictures}:
+        labels, images = by_name(files, folder), by_name(pictures, folder)
+    elif len({path.stem for path in files}) < len(files):
+        labels, images = by_name(files, label_root), by_name(pictures, image_root)
+    else:
+        labels, images = by_name(files), by_name(pictures)
+    images = images if with_images or pictures else labels
+    image_of = {labels[name]: image for name, image in images.items() if name in labels}
+    if not image_of:  # the files are of another format as a rule, which reading them names
+        for path in files:
+            read(path, path)
+    split = Split(f"{folder} ({suffix[1:].upper()})").add(images, labels, lambda path: read(path, image_of[path]))
+    return split.drop_repeats().rename()

@@ -1,0 +1,164 @@
+"""Set up a run, or take one up again: its scenes and its checkpoint."""
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import torch
+from bwpdet.config import Config
+from bwpdet.data.dataset import Dataset
+from bwpdet.data.split import MissingSplit
+from bwpdet.data.synthetic import write_scenes
+from bwpdet.errors import some
+from bwpdet.files import absolute, write_lines
+from bwpdet.imagery.raster import Raster
+from bwpdet.imagery.read import read_headers, usual_stretch, visit_images
+from bwpdet.imagery.stretch import Rendering
+from bwpdet.imagery.zoom import strips
+from bwpdet.model.loss import JointLoss
+from bwpdet.model.network import Network
+from bwpdet.train.checkpoint import CHECKPOINT_NAME, Checkpoint
+from bwpdet.train.finetune import inherit_weights
+from bwpdet.train.folder import SCENES, VAL_LIST, adopt, check_free, claimed, empty_scenes_folder, held
+from bwpdet.train.holdout import choose_scenes, labels_digest, take_digests
+from bwpdet.train.migration import migrate_format_1
+from bwpdet.types import Scene
+
+_PAPER_TILE = 1024
+
+
+@dataclass(frozen=True)
+class Run:
+    """A run's folder, its state after the last finished epoch, and its scenes."""
+
+    folder: Path
+    checkpoint: Checkpoint
+    train: list[Scene]
+    val: list[Scene]
+
+
+def _dataset(config: Config, folder: Path) -> Dataset:
+    return Dataset(Path(config.data) if config.data else folder / SCENES, config.dota_version)
+
+
+def _key(scene: Scene, root: Path) -> str:
+    return Path(os.path.relpath(scene.image, root)).as_posix()
+
+
+def _pinned(folder: Path, checkpoint: Checkpoint, train: list[Scene], val: list[Scene]) -> Run:
+    """Note the images of each split in the checkpoint, so that nothing done to the dataset can mix them."""
+    root = _dataset(checkpoint.config, folder).root
+    checkpoint.train_images = {_key(scene, root): scene.name for scene in train}
+    checkpoint.val_images = {_key(scene, root): scene.name for scene in val}
+    checkpoint.image_digests = {_key(scene, root): scene.digest for scene in train}
+    checkpoint.data_digest = labels_digest(train)
+    return Run(folder, checkpoint, train, val)
+
+
+def _warn_if_seen(val: Sequence[Scene], trained: Checkpoint) -> None:
+    digests = set(trained.image_digests.values())
+    if seen := [scene.name for scene in val if scene.digest in digests]:
+        print(f"these weights were trained on {len(seen)} validation images, which will score too high: {some(seen)}")
+
+
+def _all_horizontal(scenes: Sequence[Scene]) -> bool:
+    corners = np.concatenate([scene.labels.corners for scene in scenes])
+    return bool((np.abs(corners - np.roll(corners, 1, axis=1)).min(axis=2) < 1e-3).all())
+
+
+def _first_checkpoint(config: Config, data: Path) -> tuple[Checkpoint, list[Scene], list[Scene]]:
+    """Read and check the data, and settle the options that are left to it."""
+    train, val, dota_version = choose_scenes(config, data)
+    if all(scene.labels.zero_area.all() for scene in train):
+        raise ValueError(f"the training images of {data} hold no objects")
+    base = Checkpoint.load(Path(config.weights)) if config.weights else None
+    rendering = replace(base.rendering if base else Rendering(), bands=config.bands, stretch=config.stretch)
+    visit_images("checking", val, lambda scene: sum(map(len, strips(Raster(scene.image, rendering)))))  # for damage
+    headers = read_headers([scene.image for scene in train])
+    longest = max(max(header.height, header.width) for header in headers.values())
+    config = replace(
+        config,
+        data=config.data and str(absolute(config.data)),
+        val_data=config.val_data and str(absolute(config.val_data)),
+        dota_version=dota_version,
+        tile=config.tile or min(longest, _PAPER_TILE),  # smaller images would be shrunk to make room for padding
+        angle=config.angle if config.angle != "auto" else "none" if _all_horizontal(train) else "vector",
+    )
+    classes = sorted({name for scene in train + val for name in scene.labels.names})
+    print(f"classes: {', '.join(classes)}; tile: {config.tile}; angle: {config.angle}")
+    torch.manual_seed(config.seed)
+    weights = Network(config, len(classes), download=config.pretrained and not base).state_dict()
+    checkpoint = Checkpoint(config, classes, weights, usual_stretch=usual_stretch(headers, rendering))
+    if base:
+        inherit_weights(checkpoint, base)
+        checkpoint.band_descriptions = base.band_descriptions
+        _warn_if_seen(val, base)
+    return checkpoint, train, val
+
+
+@contextmanager
+def start_run(config: Config, folder: Path | None) -> Iterator[Run]:
+    """Begin a run in `folder`, by default the first free `runs/train-N`, and hold the folder."""
+    JointLoss(config)  # bad options and bad data fail before anything is written
+    Rendering(config.bands, config.stretch)
+    if folder:
+        check_free(folder)
+    prepared = _first_checkpoint(config, Path(config.data)) if config.data else None
+    with claimed(folder) as own:
+        if prepared is None:
+            write_scenes(empty_scenes_folder(own), config.scenes, config.split_seed)
+        run = _pinned(own, *(prepared or _first_checkpoint(config, own / SCENES)))
+        write_lines(own / VAL_LIST, (scene.name for scene in run.val))
+        run.checkpoint.save(own / CHECKPOINT_NAME)
+        yield run
+
+
+def _restore(folder: Path) -> Run:
+    """Find the scenes that the checkpoint lists, and make sure that those it trains on are as they were."""
+    checkpoint = Checkpoint.load(folder)
+    adopt(folder, checkpoint.history)
+    config, dataset = checkpoint.config, _dataset(checkpoint.config, folder)
+    splits = dataset.remaining(val=not config.val_data)
+    if config.val_data and Path(config.val_data).exists():
+        with suppress(MissingSplit):
+            splits["val"] = Dataset(Path(config.val_data), config.dota_version).held_out()
+    if not checkpoint.train_images:
+        checkpoint = _pinned(folder, *migrate_format_1(checkpoint, folder, splits)).checkpoint
+    root = dataset.root
+    there = {_key(scene, root): scene for split in splits.values() for scene in split.scenes}
+    train, val = (
+        [replace(there[key], name=name) for key, name in images.items() if key in there]
+        for images in (checkpoint.train_images, checkpoint.val_images)
+    )
+    if labels_digest(train) != checkpoint.data_digest:
+        gone = some(key for key in checkpoint.train_images if key not in there)
+        what = f"images are missing ({gone})" if gone else "labels have changed"
+        raise ValueError(f"training {what} since {folder} was started")
+    take_digests(train + val)
+    digests = {_key(scene, root): scene.digest for scene in train}
+    if changed := [key for key, digest in checkpoint.image_digests.items() if digests[key] != digest]:
+        raise ValueError(f"training images have changed since {folder} was started: {some(changed)}")
+    checkpoint.image_digests = digests
+    _warn_if_seen(val, checkpoint)
+    if lost := [key for key in checkpoint.val_images if key not in there]:
+        print(f"{len(lost)} validation images are gone, and are left out: {some(lost)}")
+    if new := [key for key in there if key not in checkpoint.train_images and key not in checkpoint.val_images]:
+        print(f"{len(new)} images were not part of the run, and are left out: {some(new)}")
+    print(f"resuming after epoch {len(checkpoint.history)} of {config.epochs}, with {len(train)} training images")
+    return Run(folder, checkpoint, train, val)
+
+
+@contextmanager
+def resume_run(path: Path) -> Iterator[Run]:
+    """Take up the run whose folder or `last.pt` is `path`, and hold the folder."""
+    folder = path.parent if path.name == CHECKPOINT_NAME else path
+    if not (folder / CHECKPOINT_NAME).is_file():
+        raise ValueError(
+            f"--resume takes a run's folder, and {folder} holds no {CHECKPOINT_NAME}. "
+            "If the run was stopped before it had one, give its first command again"
+        )
+    with held(folder):
+        yield _restore(folder)
