@@ -10,7 +10,7 @@ set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 include(csrc/formulas.cmake)
 if(NOT MSVC)
   # Only the multiply-adds that the formulas ask for are fused, so that a * b - b * a is 0.
-  add_compile_options(-ffp-contract=off -fno-math-errno -Wall -Wno-unknown-pragmas)
+  add_compile_options(-ffp-contract=off -fno-math-errno)
   # GCC spends much of its time collecting its own garbage, unless it may take a gigabyte first.
   add_compile_options("$<$<COMPILE_LANG_AND_ID:CXX,GNU>:--param=ggc-min-heapsize=1000000>")
   # The kernels take structs of registers field by field.
@@ -20,7 +20,9 @@ else()
 endif()
 
 add_library(cpu STATIC csrc/cpu/backend.cpp csrc/cpu/fusion.cpp csrc/cpu/nms.cpp csrc/cpu/ordering.cpp
-  csrc/cpu/runtime.cpp csrc/cpu/sparse.cpp csrc/cpu/threads.cpp)
+  csrc/cpu/runtime.cpp csrc/cpu/scratch.cpp csrc/cpu/sparse.cpp csrc/cpu/threads.cpp)
+# fusion.cpp defines macros of its own, so it cannot be joined with the others; see UNITY_BUILD below.
+set_source_files_properties(csrc/cpu/fusion.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 function(add_instruction_set name)
   add_library(${name} OBJECT csrc/cpu/kernels.cpp)
@@ -28,9 +30,11 @@ function(add_instruction_set name)
   # The kernels are unrolled by hand, so -O3 would only slow the build.
   target_compile_options(${name} PRIVATE "$<$<AND:$<NOT:$<BOOL:${MSVC}>>,$<CONFIG:Release>>:-O2;-ftree-vectorize>")
   target_compile_options(${name} PRIVATE $<$<CXX_COMPILER_ID:GNU>:-fvect-cost-model=dynamic>)
+  # GCC's analysis of pointers takes time, and changes nothing in the formulas' loops.
+  target_compile_options(${name} PRIVATE "$<$<CXX_COMPILER_ID:GNU>:-fno-tree-pta>")
   # A recent clang expands always_inline before it simplifies anything, which takes gigabytes. Its own inliner does not.
   target_compile_options(${name} PRIVATE
-    "$<$<CXX_COMPILER_ID:Clang,AppleClang>:-DROTLOSS_INLINES_ALL;SHELL:-mllvm -inline-threshold=1000000>")
+    "$<$<CXX_COMPILER_ID:Clang,AppleClang>:-DROTLOSS_PLAIN_INLINE;SHELL:-mllvm -inline-threshold=1000000>")
   target_sources(cpu PRIVATE $<TARGET_OBJECTS:${name}>)
   target_compile_definitions(cpu PRIVATE ROTLOSS_HAS_${name})
 endfunction()
@@ -62,6 +66,9 @@ file(GLOB launchers CONFIGURE_DEPENDS csrc/cuda/*.cpp)
 add_library(cuda_launchers STATIC ${launchers} generated/sources.cpp)
 target_compile_definitions(cuda_launchers PUBLIC ROTLOSS_ISA=device ROTLOSS_SCALAR)
 target_compile_options(cuda_launchers PUBLIC "$<$<AND:$<NOT:$<BOOL:${MSVC}>>,$<CONFIG:Release>>:-O2>")
+
+# Most of a small file's time goes to the standard headers, so each library's files are compiled as one.
+set_target_properties(cpu cuda_launchers PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 
 if(FOREIGN_PYTHON_INCLUDE)
   # For a Python that cannot run here, and so cannot be asked: its headers and pybind11's, its library on Windows, and

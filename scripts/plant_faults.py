@@ -11,30 +11,33 @@ import sys
 import tempfile
 from pathlib import Path
 
+import pytest
+
 ROOT = Path(__file__).parent.parent
 
 # A file of csrc/cuda/kernels, an expression in it, and what to put in its place. Each barrier is removed in turn too.
 FAULTS = [
-    ("rows.cuh", "me < rows", "me <= rows"),
+    ("rows.cuh", "row < rows", "row <= rows"),
     ("rows.cuh", "i < W * count) out", "i <= W * count) out"),
-    ("rows.cuh", "same && read_number<T>(job.upstream, 0) == 1", "same"),
-    ("pairs.cuh", "me < count", "me <= count"),
-    ("pairs.cuh", "j < job.shape[2]", "j <= job.shape[2]"),
-    ("pairs.cuh", "busy ? j : left", "j"),
+    ("rows.cuh", "one_upstream && read_number<T>(job.upstream, 0) == 1", "one_upstream"),
+    ("pairs.cuh", "thread < count", "thread <= count"),
+    ("pairs.cuh", "own_index < job.shape[2]", "own_index <= job.shape[2]"),
+    ("pairs.cuh", "has_box ? own_index : strip_start", "own_index"),
     ("pairs.cuh", "g < plan.groups", "g + 1 < plan.groups"),
     ("sums.cuh", "k < count", "k <= count"),
     ("polar.cuh", "j < n", "j <= n"),
-    ("nms.cuh", "rank < s.rows ? rank : 0", "rank"),
-    ("nms.cuh", "(1u << j % kWarp) - 1", "0u"),
-    ("nms.cuh", "marks & open[w]", "0u"),
-    ("nms.cuh", "parts[p]) s.marked", "false) s.marked"),
+    ("nms.cuh", "rank < state.rows ? rank : 0", "rank"),
+    ("nms.cuh", "(1u << seat % kWarp) - 1", "0u"),
+    ("nms.cuh", "marks & unsettled[w]", "0u"),
+    ("nms.cuh", "unchecked[part]) state.mark_summaries", "false) state.mark_summaries"),
     ("nms.cuh", "__ldcg(word)", "*word"),
-    ("nms.cuh", "k < survivors && wanted", "k + kWarp < survivors && wanted"),
+    ("nms.cuh", "k < kept_count && needs_sweep", "k + kWarp < kept_count && needs_sweep"),
     ("fusion.cuh", "leader == kNoLeader || leader == rank", "leader == rank"),
     ("fusion.cuh", "largest > 0", "false"),
     ("sparse.cuh", "i < count", "i <= count"),
     ("sparse.cuh", "job.counts || cell == 0", "job.counts != nullptr"),
 ]
+# For each file, the tests that run its kernels. A run stops at its first failure.
 TESTS = {
     "nms.cuh": ["tests/test_nms.py"],
     "fusion.cuh": ["tests/test_fuse.py"],
@@ -88,6 +91,8 @@ def main() -> None:
         missed = 0
         for switch, (name, description) in enumerate(faults):
             code = status(switch, TESTS.get(name, OTHER_TESTS))
+            if code is not None and code > pytest.ExitCode.TESTS_FAILED:
+                sys.exit(f"pytest could not run the tests of {name}: {pytest.ExitCode(code).name}")
             missed += code == 0
             outcome = "MISSED" if code == 0 else "hung" if code is None else "crashed" if code < 0 else "failed"
             print(f"{outcome:8}{name}: {description}", flush=True)

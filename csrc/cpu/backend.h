@@ -13,20 +13,17 @@ std::vector<std::string> instruction_sets();
 std::string instruction_set();
 void use_instruction_set(const std::string& name);
 
-// Where a job runs: on this many threads.
-using Place = int;
-
 struct Backend {
-  using Place = cpu::Place;
+  using Executor = int;  // the number of threads that a job may use
 
-  static void rows(const Job&, Place threads);
-  static void pairs(const Job&, Place threads);
-  static void scale(const Job&, Place threads);  // multiplies grad_pred by upstream, in place
-  static void polar(const PolarJob&, Place threads);
-  static Index nms(const NmsJob&, Place threads);                // returns how many rows stay
+  static void rows(const Job&, int threads);
+  static void pairs(const Job&, int threads);
+  static void scale(const Job&, int threads);  // multiplies grad_pred by upstream, in place
+  static void polar(const PolarJob&, int threads);
+  static Index nms(const NmsJob&, int threads);                  // returns how many rows are kept
   static Index column_chunks(Index, Index, Index) { return 1; }  // a row's pairs are counted as one
-  static void count_pairs(const SparseJob&, Place threads);
-  static void list_pairs(const SparseJob&, Place threads);
+  static void count_pairs(const SparseJob&, int threads);
+  static void list_pairs(const SparseJob&, int threads);
 };
 
 }  // namespace rotloss::cpu

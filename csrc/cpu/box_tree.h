@@ -1,8 +1,9 @@
 // A tree of bounding volumes over boxes, which finds those that another box may meet. A search descends into the
-// children whose ranges of place and of size hold what the query asks for. Boxes, and emptied branches, can leave.
+// children whose ranges of position and of size hold what the query asks for. Boxes can be removed,
+// and a branch without any is no longer searched.
 #pragma once
 
-#include "cpu/meetings.h"
+#include "cpu/bundles.h"
 #include "geometry/bounds.h"
 
 namespace rotloss::ROTLOSS_ISA {
@@ -49,17 +50,17 @@ class BoxTree {
     T low[Count][kFanOut], high[Count][kFanOut];
   };
   struct Node : Ranges<kAxes + 1> {};  // the extent, then the size
-  struct Ends : Ranges<4> {};          // x and y of a box's one end, and of its other
+  struct Tips : Ranges<4> {};          // x and y of one end of a box's long axis, then of the other end
 
  public:
-  static constexpr cpu::TreeLayout kLayout = {W, kAxes, sizeof(Leaf), sizeof(Node), sizeof(Ends)};
+  static constexpr cpu::TreeLayout kLayout = {W, kAxes, sizeof(Leaf), sizeof(Node), sizeof(Tips)};
 
-  // One box, in every lane, and the sizes of the boxes that it looks for.
+  // One box, repeated in all lanes, and the sizes of the boxes that it looks for.
   struct Query {
     Entry entry;
     V low[kAxes + 1], high[kAxes + 1];
     // A long, slanted box fills little of its upright bounds, which in a marina or a lorry park hold many others. It
-    // also passes over the children whose boxes have both ends on one side of the strip that it lies in.
+    // also passes over the children whose boxes have both tips on one side of the strip that it lies in.
     bool slanted;
     V across_x, across_y, thickness;
 
@@ -76,37 +77,37 @@ class BoxTree {
   explicit BoxTree(const cpu::Tree& tree) : tree_(tree), leaves_(static_cast<Leaf*>(tree.leaves)) {
     Index count = tree.count, total = 0;
     do {
-      start_[levels_++] = total;
+      level_begin_[levels_++] = total;
       total += count = (count + kFanOut - 1) / kFanOut;
     } while (count > 1);
-    start_[levels_] = total;
+    level_begin_[levels_] = total;
   }
 
   ROTLOSS_OUTLINE void build() {
     for (int level = 0; level < levels_; ++level) {
-      for (Index i = 0; i < start_[level + 1] - start_[level]; ++i) {
-        tree_.live[start_[level] + i] = static_cast<std::uint16_t>((1u << child_count(level, i)) - 1);
+      for (Index i = 0; i < level_begin_[level + 1] - level_begin_[level]; ++i) {
+        tree_.live[level_begin_[level] + i] = static_cast<std::uint16_t>((1u << child_count(level, i)) - 1);
       }
     }
     fill<Node>([&](Index i, Node& node) { build_leaf(i, node); });
   }
 
-  // What a slanted query needs beside that. Few scenes have one.
-  ROTLOSS_OUTLINE void build_ends() {
+  // Adds the ranges of the boxes' tips, which only a slanted query needs. Few scenes have one.
+  ROTLOSS_OUTLINE void build_tips() {
     if (levels_ == 1) return;
-    fill<Ends>([&](Index i, Ends& ends) {
+    fill<Tips>([&](Index i, Tips& tips) {
       for (int k = 0; k < kFanOut; k += L) {
         const Prepared& box = leaves_[i].entries[k / L].box;
         const auto along = length_axis(box);
         const V half = max(abs(box.w), abs(box.h)) * 0.5, x = along.cos * half, y = along.sin * half;
-        const V places[4] = {box.x + x, box.y + y, box.x - x, box.y - y}, radius = half_thickness(box);
+        const V coordinates[4] = {box.x + x, box.y + y, box.x - x, box.y - y}, radius = half_thickness(box);
         for (int d = 0; d < 4; ++d)
-          store(&ends.low[d][k], places[d] - radius), store(&ends.high[d][k], places[d] + radius);
+          store(&tips.low[d][k], coordinates[d] - radius), store(&tips.high[d][k], coordinates[d] + radius);
       }
     });
   }
 
-  // The box in a slot, in every lane.
+  // The box in a slot, repeated in all lanes.
   ROTLOSS_INLINE Entry entry(std::size_t slot) const {
     return repeat_lane<T>(leaves_[slot / kFanOut].entries[slot % kFanOut / L], slot % L);
   }
@@ -118,30 +119,30 @@ class BoxTree {
     for (int level = 0; level < levels_; ++level, lanes = 1) {
       const unsigned children = lanes << slot % kFanOut;
       slot /= kFanOut;
-      if ((tree_.live[start_[level] + slot] &= ~children) != 0) return;
+      if ((tree_.live[level_begin_[level] + slot] &= ~children) != 0) return;
     }
   }
 
   // Evaluates a formula wherever the query may meet a box, as its first operand or its second. Calls use(values, slot,
   // lanes) for each such register: lane i is the box in `slot + i`, and counts if bit i of `lanes` is set.
   template <class Use>
-  ROTLOSS_INLINE void search(const Query& query, bool query_is_first, EvaluateMeetings<Shape, T> evaluate,
+  ROTLOSS_INLINE void search(const Query& query, bool query_is_first, EvaluateBundles<Shape, T> evaluate,
                              const double* options, Use use) const {
-    Candidates found;
+    Candidates candidates;
     const auto flush = [&] {
-      Meeting<Shape, T> meetings[Candidates::kMost];
+      Bundle<Shape, T> bundles[Candidates::kMost];
       V values[Candidates::kMost];
-      for (int k = 0; k < found.count; ++k) {
-        const Prepared* others = &leaves_[found.slots[k] / kFanOut].entries[found.slots[k] % kFanOut / L].box;
-        meetings[k] = {query_is_first ? &query.entry.box : others, query_is_first ? others : &query.entry.box,
-                       &field<T>(values[k], 0)};
+      for (int k = 0; k < candidates.count; ++k) {
+        const Prepared* others = &leaves_[candidates.slots[k] / kFanOut].entries[candidates.slots[k] % kFanOut / L].box;
+        bundles[k] = {query_is_first ? &query.entry.box : others, query_is_first ? others : &query.entry.box,
+                      &field<T>(values[k], 0)};
       }
-      evaluate(meetings, found.count, options);
-      for (int k = 0; k < found.count; ++k) use(values[k], found.slots[k], found.lanes[k]);
-      found.count = 0;
+      evaluate(bundles, candidates.count, options);
+      for (int k = 0; k < candidates.count; ++k) use(values[k], candidates.slots[k], candidates.lanes[k]);
+      candidates.count = 0;
     };
-    levels_ == 1 ? visit_leaf(0, query, found) : visit(levels_ - 1, 0, query, found, flush);
-    if (found.count) flush();
+    levels_ == 1 ? visit_leaf(0, query, candidates) : visit(levels_ - 1, 0, query, candidates, flush);
+    if (candidates.count) flush();
   }
 
   // Fetches what a search from this slot will read first, if the tree is too large for the cache.
@@ -150,7 +151,7 @@ class BoxTree {
     const Index leaf = slot / kFanOut;
     prefetch(tree_.rows[slot]);
     prefetch(node<Node>(1, leaf / kFanOut));
-    for (Index i = leaf ? leaf - 1 : 0; i <= leaf + 1 && i < start_[1]; ++i) prefetch(leaves_[i]);
+    for (Index i = leaf ? leaf - 1 : 0; i <= leaf + 1 && i < level_begin_[1]; ++i) prefetch(leaves_[i]);
   }
 
  private:
@@ -169,35 +170,36 @@ class BoxTree {
     return {abs(x), flip(y, x)};
   }
 
-  // Half the box's shorter side, and room for the rounding of its place.
+  // Half the box's shorter side, and room for the rounding of its position.
   static ROTLOSS_INLINE V half_thickness(const Prepared& box) {
-    const V slack = V::kSingle ? V(1e-6) : V(1e-14);
+    const V slack = V::kIsFloat32 ? V(1e-6) : V(1e-14);
     return fma(abs(box.x) + abs(box.y) + abs(box.w) + abs(box.h), slack, min(abs(box.w), abs(box.h)) * 0.5);
   }
 
-  // The children, from k on, that lie to one side of a slanted query.
-  static ROTLOSS_INLINE unsigned beside(const Ends& ends, int k, const Query& query) {
+  // A bit for each child, from k on, that lies wholly to one side of a slanted query.
+  static ROTLOSS_INLINE unsigned children_beside(const Tips& tips, int k, const Query& query) {
     const Prepared& box = query.entry.box;
     unsigned before = ~0u, after = ~0u;
     for (int d = 0; d < 4; d += 2) {
-      const V x1 = (load(&ends.low[d][k]) - box.x) * query.across_x;
-      const V x2 = (load(&ends.high[d][k]) - box.x) * query.across_x;
-      const V y1 = (load(&ends.low[d + 1][k]) - box.y) * query.across_y;
-      const V y2 = (load(&ends.high[d + 1][k]) - box.y) * query.across_y;
+      const V x1 = (load(&tips.low[d][k]) - box.x) * query.across_x;
+      const V x2 = (load(&tips.high[d][k]) - box.x) * query.across_x;
+      const V y1 = (load(&tips.low[d + 1][k]) - box.y) * query.across_y;
+      const V y2 = (load(&tips.high[d + 1][k]) - box.y) * query.across_y;
       const auto finite = (x1 + x2 + y1 + y2) * 0 == 0;
-      before &= V::lanes(finite & (max(x1, x2) + y2 < -query.thickness));
-      after &= V::lanes(finite & (min(x1, x2) + y1 > query.thickness));
+      before &= V::lane_bits(finite & (max(x1, x2) + y2 < -query.thickness));
+      after &= V::lane_bits(finite & (min(x1, x2) + y1 > query.thickness));
     }
     return before | after;
   }
 
-  template <class Kind>
-  ROTLOSS_INLINE Kind& node(int level, Index i) const {
-    return static_cast<Kind*>(std::is_same_v<Kind, Node> ? tree_.nodes : tree_.ends)[start_[level] - start_[1] + i];
+  template <class NodeType>
+  ROTLOSS_INLINE NodeType& node(int level, Index i) const {
+    return static_cast<NodeType*>(
+        std::is_same_v<NodeType, Node> ? tree_.nodes : tree_.tips)[level_begin_[level] - level_begin_[1] + i];
   }
 
   ROTLOSS_INLINE Index child_count(int level, Index i) const {
-    return least((level ? start_[level] - start_[level - 1] : tree_.count) - i * kFanOut, kFanOut);
+    return smaller((level ? level_begin_[level] - level_begin_[level - 1] : tree_.count) - i * kFanOut, kFanOut);
   }
 
   void build_leaf(Index i, Node& node) {
@@ -219,25 +221,26 @@ class BoxTree {
   }
 
   // Fills every level from the ranges that `of_leaf` gives for each leaf's boxes.
-  template <class Kind, class OfLeaf>
+  template <class NodeType, class OfLeaf>
   void fill(OfLeaf of_leaf) {
-    for (Index i = 0; i < start_[1]; ++i) {
-      Kind boxes;
+    for (Index i = 0; i < level_begin_[1]; ++i) {
+      NodeType boxes;
       of_leaf(i, boxes);
-      if (levels_ > 1) bound(0, i, boxes);
+      if (levels_ > 1) write_ranges(0, i, boxes);
     }
     for (int level = 1; level + 1 < levels_; ++level) {
-      for (Index i = 0; i < start_[level + 1] - start_[level]; ++i) bound(level, i, node<Kind>(level, i));
+      for (Index i = 0; i < level_begin_[level + 1] - level_begin_[level]; ++i)
+        write_ranges(level, i, node<NodeType>(level, i));
     }
   }
 
   // Writes the ranges over the children of (level, i) into its parent. Unused children become copies of the first.
-  template <class Kind>
-  void bound(int level, Index i, Kind& children) {
-    auto& parent = node<Kind>(level + 1, i / kFanOut);
+  template <class NodeType>
+  void write_ranges(int level, Index i, NodeType& children) {
+    auto& parent = node<NodeType>(level + 1, i / kFanOut);
     if (i % kFanOut == 0) parent = {};
     const Index count = child_count(level, i);
-    for (int d = 0; d < Kind::kCount; ++d) {
+    for (int d = 0; d < NodeType::kCount; ++d) {
       T *const lows = children.low[d], *const highs = children.high[d];
       for (Index k = count; k < kFanOut; ++k) lows[k] = lows[0], highs[k] = highs[0];
       V low = load(lows), high = load(highs);
@@ -247,8 +250,8 @@ class BoxTree {
     }
   }
 
-  ROTLOSS_INLINE void visit_leaf(Index i, const Query& query, Candidates& found) const {
-    int count = found.count;
+  ROTLOSS_INLINE void visit_leaf(Index i, const Query& query, Candidates& candidates) const {
+    int count = candidates.count;
     ROTLOSS_UNROLL
     for (int k = 0; k < kFanOut; k += L) {
       const Entry& entry = leaves_[i].entries[k / L];
@@ -259,15 +262,15 @@ class BoxTree {
         entry.extent(low, high);
         near = near & (low[2] <= query.high[2]) & (high[2] >= query.low[2]);
       }
-      found.slots[count] = i * kFanOut + k;
-      count += (found.lanes[count] = V::lanes(near) & tree_.live[i] >> k) != 0;
+      candidates.slots[count] = i * kFanOut + k;
+      count += (candidates.lanes[count] = V::lane_bits(near) & tree_.live[i] >> k) != 0;
     }
-    found.count = count;
+    candidates.count = count;
   }
 
   template <class Flush>
-  ROTLOSS_OUTLINE void visit(int level, Index i, const Query& query, Candidates& found, const Flush& flush) const {
-    unsigned hits = 0;
+  ROTLOSS_OUTLINE void visit(int level, Index i, const Query& query, Candidates& candidates, const Flush& flush) const {
+    unsigned children = 0;
     const Node& ranges = node<Node>(level, i);
     ROTLOSS_UNROLL
     for (int k = 0; k < kFanOut; k += L) {
@@ -276,22 +279,22 @@ class BoxTree {
       for (int d = 1; d <= kAxes; ++d) {
         near = near & (load(&ranges.low[d][k]) <= query.high[d]) & (load(&ranges.high[d][k]) >= query.low[d]);
       }
-      hits |= V::lanes(near) << k;
+      children |= V::lane_bits(near) << k;
     }
     if (query.slanted) {
-      for (int k = 0; k < kFanOut; k += L) hits &= ~(beside(node<Ends>(level, i), k, query) << k);
+      for (int k = 0; k < kFanOut; k += L) children &= ~(children_beside(node<Tips>(level, i), k, query) << k);
     }
-    for (hits &= tree_.live[start_[level] + i]; hits; hits &= hits - 1) {
-      const Index child = i * kFanOut + lowest_bit(hits);
-      level == 1 ? visit_leaf(child, query, found) : visit(level - 1, child, query, found, flush);
-      if (found.count + kFanOut / L > Candidates::kMost) flush();
+    for (children &= tree_.live[level_begin_[level] + i]; children; children &= children - 1) {
+      const Index child = i * kFanOut + lowest_bit(children);
+      level == 1 ? visit_leaf(child, query, candidates) : visit(level - 1, child, query, candidates, flush);
+      if (candidates.count + kFanOut / L > Candidates::kMost) flush();
     }
   }
 
   const cpu::Tree tree_;
   Leaf* const leaves_;
   int levels_ = 0;
-  Index start_[cpu::kMaxDepth + 1];  // where each level begins in `live`; level 0 is the leaves
+  Index level_begin_[cpu::kMaxDepth + 1];  // where each level begins in `live`; level 0 is the leaves
 };
 
 }  // namespace rotloss::ROTLOSS_ISA

@@ -1,10 +1,10 @@
 // Compiled once for each instruction set, with ROTLOSS_ISA set to its name.
+#include "cpu/culled_matrix.h"
 #include "cpu/nms_tree.h"
 #include "cpu/pairs.h"
 #include "cpu/polar.h"
 #include "cpu/rows.h"
 #include "cpu/search.h"
-#include "cpu/table.h"
 #include "cpu/votes.h"
 #include "engine/registry.h"
 
@@ -31,7 +31,7 @@ double pairs(const Job& job, const cpu::Tile& tile) {
     using Shape = typename Formula::Shape;
     if constexpr (Formula::kZeroApart) {
       if (job.value.data && !job.reduce && !job.weight.data) {
-        return run_table<Shape, T>(job, evaluate_meetings<Formula, T>, tile);
+        return run_culled_matrix<Shape, T>(job, evaluate_bundles<Formula, T>, tile);
       }
     }
     if constexpr (Formula::kZeroApart && !Formula::kBoolean) {

@@ -11,19 +11,20 @@ struct Range {
   Index begin, end;
 };
 
-// The most boxes that all pairs prepares at once, on the side that fills the SIMD lanes and on the other.
-constexpr int tile_lanes(int number_size) { return 4096 / number_size; }
-constexpr int kTileSingles = 128;
+// The most boxes that a tile prepares at once. Inner boxes take the same room in float32 and in float64.
+constexpr int most_inner_boxes(int number_size) { return 4096 / number_size; }
+constexpr int kMostOuterBoxes = 128;
 
 // Tells a long job to give up. See runtime.h.
-class Watch;
-bool must_stop(Watch&);
+class InterruptWatch;
+bool must_stop(InterruptWatch&);
 
+// A block of a matrix of pairs. Its inner boxes fill the SIMD lanes, and its outer boxes are taken one at a time.
 struct Tile {
   Index batch;
-  int lane_axis;  // 1 or 2
-  Range singles, lanes;
-  Watch* watch;
+  int inner_axis;  // the job's dimension along which the inner boxes run: 1 or 2
+  Range outer, inner;
+  InterruptWatch* watch;
 };
 
 // A tree of bounding volumes has this many children to a node.
@@ -32,10 +33,10 @@ constexpr int kFanOut = 16, kMaxDepth = 16;
 // What the back end must know to plan such a tree for a shape.
 struct TreeLayout {
   int width, axes;  // the numbers of a box, and those of its centre, which its sides follow
-  Index leaf_bytes, node_bytes, ends_bytes;
+  Index leaf_bytes, node_bytes, tips_bytes;
 };
 
-// The boxes of a tree, all finite, and its memory.
+// The boxes of a tree, all finite, and its memory. A slot is a position in the leaves.
 struct Tree {
   const void* boxes;
   int width;            // the layout's; or its `axes`, for points
@@ -43,18 +44,18 @@ struct Tree {
   Index count;          // of slots
   void* leaves;         // room for ceil(count / kFanOut)
   void* nodes;          // room for every level above the leaves
-  void* ends;           // the same again
-  std::uint16_t* live;  // room for one entry to each leaf and node
+  void* tips;           // the same again, for the two ends of each box
+  std::uint16_t* live;  // room for each leaf and node: a bit for each child that still holds a box
 };
 
 // Boxes of one label.
 struct NmsGroup {
   const NmsJob* job;
   Tree tree;
-  const Index* slots;  // best score first
-  char* kept;          // set to 1 for the job's rows that stay
-  Index* removers;     // null, or room for the slots of every leaf: set to the remover's row for those that go
-  Watch* watch;
+  const Index* slots;  // of the boxes, best score first
+  char* is_kept;       // by the job's row: set to 1 for the kept boxes
+  Index* removers;     // null, or by slot, to the end of the last leaf: set to the row of the box that removed it
+  InterruptWatch* watch;
 };
 
 struct NmsKernel {
@@ -64,13 +65,13 @@ struct NmsKernel {
 
 // Some members of clusters beside their leaders, and room for their votes. See geometry/fusion.h.
 template <class T>
-struct Ballots {
+struct VoteBatch {
   static constexpr int kMost = 128;
   T members[5 * kMost], scores[kMost], leaders[5 * kMost], leader_scores[kMost];
   T pulls[5 * kMost], weights[kMost];
 };
 
-// A box of a tree with which another has a value that is not 0.
+// What a search finds: a box of the tree, and the formula's value with it, which is not 0.
 struct Hit {
   Index slot;
   double value;
@@ -83,9 +84,9 @@ struct Search {
   const void* box;
   bool box_is_first;  // is it the formula's first operand?
   Hit* hits;          // room for one to each slot
-  // Null, or the largest value so far of each slot of every leaf, which is kept up to date. A hit must then reach its
-  // slot's, or the largest so far of this search.
-  void* records;
+  // Null, or each slot's largest value so far, to the end of the last leaf. The search updates it, and leaves out a hit
+  // that is below both its slot's largest value and this search's.
+  void* best_of_slot;
 };
 
 struct SearchKernel {
@@ -96,7 +97,7 @@ struct SearchKernel {
   bool boolean;
 };
 
-// Those that evaluate a formula return the sum of its values.
+// The kernels for one number type. `rows` and `pairs` return the sum of the values, if the job reduces them.
 struct Kernels {
   double (*rows)(const Job&, Range rows);
   double (*pairs)(const Job&, const Tile&);
@@ -104,7 +105,7 @@ struct Kernels {
   void (*polar_directions)(const PolarJob&);
   void (*polar)(const PolarJob&, Range rows);
   NmsKernel (*nms)(int formula);
-  void (*cast_votes)(void* ballots, Index count);
+  void (*cast_votes)(void* votes, Index count);
   SearchKernel (*search)(int formula);
 };
 

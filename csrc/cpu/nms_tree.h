@@ -1,5 +1,5 @@
 // Greedy NMS over a tree of boxes. Each kept box looks for those that it may overlap and whose sizes are near enough to
-// its own to reach the threshold. Settled boxes leave the tree.
+// its own to reach the threshold. A box leaves the tree once it is kept or removed.
 #pragma once
 
 #include "cpu/box_tree.h"
@@ -29,27 +29,27 @@ struct Suppression {
     const Index *const rows = group.tree.rows, count = group.tree.count;
     Tree tree(group.tree);
     tree.build();
-    bool has_ends = false;
+    bool has_tips = false;
     Index evaluations = 0;
     for (Index rank = 0; rank < count; ++rank) {
       if (rank + kLookAhead < count) tree.prefetch_around(group.slots[rank + kLookAhead]);
       const Index slot = group.slots[rank];
       if (!tree.holds(slot)) continue;
       const Index row = rows[slot];
-      group.kept[row] = 1;
+      group.is_kept[row] = 1;
       tree.remove(slot, 1);
-      auto kept = tree.entry(slot);
-      if (!V::any(kept.size > 0)) continue;
-      typename Tree::Query query(kept, kept.size * least_ratio, kept.size * largest_ratio);
-      if (query.slanted && !has_ends) tree.build_ends(), has_ends = true;
+      auto kept_box = tree.entry(slot);
+      if (!V::any(kept_box.size > 0)) continue;
+      typename Tree::Query query(kept_box, kept_box.size * least_ratio, kept_box.size * largest_ratio);
+      if (query.slanted && !has_tips) tree.build_tips(), has_tips = true;
       const auto remove_overlaps = [&](V overlaps, Index first_slot, unsigned lanes) {
         ++evaluations;
-        lanes &= V::lanes(overlaps > threshold);
+        lanes &= V::lane_bits(suppresses(overlaps, threshold));
         if (!lanes) return;
         tree.remove(first_slot, lanes);
         if (group.removers) fill_lanes(group.removers + first_slot, lanes, row);
       };
-      tree.search(query, true, evaluate_meetings<Formula, T>, group.job->options, remove_overlaps);
+      tree.search(query, true, evaluate_bundles<Formula, T>, group.job->options, remove_overlaps);
       if (++evaluations > 4096) {
         if (must_stop(*group.watch)) return;
         evaluations = 0;

@@ -74,7 +74,7 @@ void sort_cuboids(Boxes<T> boxes, const Index* rows, Index count, Item* items, I
   const auto key = [&](Index position, bool high) {
     const T* box = boxes[rows[position]];
     const BoxClass kind(box[3], box[4]);
-    const auto part = [&](double place) { return spread_by_three(high ? cell_of(place) >> 21 & 31 : cell_of(place)); };
+    const auto part = [&](double at) { return spread_by_three(high ? cell_of(at) >> 21 & 31 : cell_of(at)); };
     return (high ? kind.key : 0) | part(box[0] * kind.cells_per_unit) << 2 | part(box[1] * kind.cells_per_unit) << 1 |
            part(box[2] * floors_per_unit);
   };
@@ -91,9 +91,9 @@ void sort(Item* items, Item* spare, Index count) {
   if (count < 64) {
     for (Item* next = items; next < items + count; ++next) {
       const Item item = *next;
-      Item* place = next;
-      for (; place > items && item.key < place[-1].key; --place) *place = place[-1];
-      *place = item;
+      Item* destination = next;
+      for (; destination > items && item.key < destination[-1].key; --destination) *destination = destination[-1];
+      *destination = item;
     }
     return;
   }
@@ -139,7 +139,7 @@ double typical_side(Boxes<T> boxes, int column, const Index* rows, Index count) 
 }
 
 template <class T>
-void sort_by_place(Boxes<T> boxes, const Index* rows, Index count, Item* items, Item* spare, double point_spacing) {
+void sort_spatially(Boxes<T> boxes, const Index* rows, Index count, Item* items, Item* spare, double point_spacing) {
   if (count <= kFanOut) {  // one leaf holds them all
     for (Index i = 0; i < count; ++i) items[i].index = i;
     return;
@@ -162,22 +162,22 @@ void sort_by_place(Boxes<T> boxes, const Index* rows, Index count, Item* items, 
 
 template double typical_side(Boxes<float>, int, const Index*, Index);
 template double typical_side(Boxes<double>, int, const Index*, Index);
-template void sort_by_place(Boxes<float>, const Index*, Index, Item*, Item*, double);
-template void sort_by_place(Boxes<double>, const Index*, Index, Item*, Item*, double);
+template void sort_spatially(Boxes<float>, const Index*, Index, Item*, Item*, double);
+template void sort_spatially(Boxes<double>, const Index*, Index, Item*, Item*, double);
 
 Forest::Forest(const TreeLayout& layout, const std::vector<Index>& box_counts) : layout_(layout) {
   Start end = {0, 0};
   starts_.reserve(box_counts.size());
   for (const Index count : box_counts) {
     starts_.push_back(end);
-    end.leaf += pieces(count, kFanOut);
-    for (Index n = pieces(count, kFanOut); n > 1;) end.node += n = pieces(n, kFanOut);
+    end.leaf += ceil_div(count, kFanOut);
+    for (Index n = ceil_div(count, kFanOut); n > 1;) end.node += n = ceil_div(n, kFanOut);
   }
   const Index leaves = end.leaf * layout.leaf_bytes, nodes = end.node * layout.node_bytes,
-              ends = end.node * layout.ends_bytes, live = (end.leaf + end.node) * sizeof(std::uint16_t);
-  room_ = allocate<char>(kAlignment + leaves + nodes + ends + live);
+              tips = end.node * layout.tips_bytes, live = (end.leaf + end.node) * sizeof(std::uint16_t);
+  room_ = allocate<char>(kAlignment + leaves + nodes + tips + live);
   leaves_ = room_.get() + kAlignment - reinterpret_cast<std::uintptr_t>(room_.get()) % kAlignment;
-  nodes_ = leaves_ + leaves, ends_ = nodes_ + nodes, live_ = reinterpret_cast<std::uint16_t*>(ends_ + ends);
+  nodes_ = leaves_ + leaves, tips_ = nodes_ + nodes, live_ = reinterpret_cast<std::uint16_t*>(tips_ + tips);
 }
 
 Tree Forest::tree(Index i, const void* boxes, int width, const Index* rows, Index count) const {
@@ -188,7 +188,7 @@ Tree Forest::tree(Index i, const void* boxes, int width, const Index* rows, Inde
           count,
           leaves_ + leaf * layout_.leaf_bytes,
           nodes_ + node * layout_.node_bytes,
-          ends_ + node * layout_.ends_bytes,
+          tips_ + node * layout_.tips_bytes,
           live_ + leaf + node};
 }
 

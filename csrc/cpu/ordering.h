@@ -2,18 +2,12 @@
 #pragma once
 
 #include <cstring>
-#include <memory>
 #include <vector>
 
 #include "cpu/kernels.h"
+#include "cpu/scratch.h"
 
 namespace rotloss::cpu {
-
-// Uninitialised storage.
-template <class T>
-std::unique_ptr<T[]> allocate(Index count) {
-  return std::unique_ptr<T[]>(new T[count]);
-}
 
 using Key = std::uint64_t;
 
@@ -65,7 +59,7 @@ double typical_side(Boxes<T> boxes, int column, const Index* rows, Index count);
 // Sorts the finite `rows` so that neighbours lie close together; each item's index is then a position in `rows`. Points
 // are told apart down to about `point_spacing`. The order affects speed, never a result.
 template <class T>
-void sort_by_place(Boxes<T> boxes, const Index* rows, Index count, Item* items, Item* spare, double point_spacing = 1);
+void sort_spatially(Boxes<T> boxes, const Index* rows, Index count, Item* items, Item* spare, double point_spacing = 1);
 
 // Room for several trees.
 class Forest {
@@ -84,8 +78,8 @@ class Forest {
 
   const TreeLayout layout_;
   std::vector<Start> starts_;
-  std::unique_ptr<char[]> room_;
-  char *leaves_, *nodes_, *ends_;
+  ScratchArray<char> room_;
+  char *leaves_, *nodes_, *tips_;
   std::uint16_t* live_;
 };
 

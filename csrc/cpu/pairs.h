@@ -1,5 +1,5 @@
-// The all-pairs launcher, tile by tile. A tile's boxes are prepared once, on the stack, and one box at a time, a
-// single, meets a line of the others, the lanes. Backward evaluates the pairs again, and so stores nothing.
+// The launcher for a matrix of pairs, tile by tile. A tile's boxes are prepared once, on the stack. Each outer box then
+// makes one line of pairs with all the inner boxes. Backward evaluates the pairs again, and so stores nothing.
 #pragma once
 
 #include "cpu/line.h"
@@ -22,37 +22,49 @@ struct Edges {
   }
 };
 
-// The boxes along one dimension of a tile.
-template <class Shape, class T, bool Sparse, int Most>
-struct Side {
+// Prepares some rows along one of a job's dimensions, and finds their edges unless `edges` is null.
+template <class Shape, class T>
+ROTLOSS_OUTLINE void prepare_rows(const Job& job, Index batch, int axis, Range rows, PreparedOf<Shape, Real<T>>* boxes,
+                                  Edges<Real<T>>* edges) {
+  constexpr int W = Shape::kWidth, L = Real<T>::kLanes;
+  const View& view = axis == job.pred_axis ? job.pred : job.target;
+  const Index count = rows.end - rows.begin;
+  StagingBuffer<T, W> stage;
+  const T* from = stage.read(view, batch * view.stride[0] + rows.begin * view.stride[axis], view.stride[axis], count);
+  for (Index i = 0; i < count; i += L) {
+    const auto box = Shape::prepare(load_boxes<W>(from + i * W, count - i));
+    *boxes++ = box;
+    if constexpr (Shape::kHasBounds) {
+      if (edges) *edges++ = Edges<Real<T>>::of(bounds_of(box));
+    }
+  }
+}
+
+// A tile's inner boxes, or its outer ones. Only a launcher that culls needs their edges.
+template <class Shape, class T, bool Culled, int Most>
+struct TileBoxes {
   using V = Real<T>;
-  static constexpr int W = Shape::kWidth, L = V::kLanes;
+  static constexpr int L = V::kLanes;
 
   PreparedOf<Shape, V> boxes[Most / L];
-  Edges<V> edges[Sparse ? Most / L : 1];
+  Edges<V> edges[Culled ? Most / L : 1];
   Index begin;
   int count;
 
-  ROTLOSS_OUTLINE void fill(const Job& job, Index batch, int axis, Range rows) {
-    const View& view = axis == job.pred_axis ? job.pred : job.target;
+  ROTLOSS_INLINE void fill(const Job& job, Index batch, int axis, Range rows) {
     begin = rows.begin, count = static_cast<int>(rows.end - rows.begin);
-    Stage<T, W> stage;
-    const T* from = stage.read(view, batch * view.stride[0] + begin * view.stride[axis], view.stride[axis], count);
-    for (int i = 0, end = count; i < end; i += L) {
-      const auto box = Shape::prepare(load_boxes<W>(from + i * W, end - i));
-      boxes[i / L] = box;
-      if constexpr (Sparse) edges[i / L] = Edges<V>::of(bounds_of(box));
-    }
+    prepare_rows<Shape, T>(job, batch, axis, rows, boxes, Culled ? edges : nullptr);
   }
 
-  // Calls each(register, the lanes that are surely apart from `one`) for every register, and then near(register) for
-  // those with other lanes too. A list that grew in the first loop would make its loads wait for its stores.
+  // Compares one box, repeated in all lanes, with these. Calls each(register, its lanes that are surely apart) for
+  // every register, and then near(register) for each that has any other lane. One loop that did both would be slower,
+  // since its loads would wait for the stores of `near`.
   template <class Each, class Near>
   ROTLOSS_INLINE void compare(const Edges<V>& one, Each each, Near near) const {
     for (unsigned first = 0, registers = (count + L - 1) / L; first < registers; first += 32) {
       unsigned bits = 0;
-      for (std::size_t i = least(first + 32, registers); i-- > first;) {
-        const unsigned apart = V::lanes(one.apart_from(edges[i]));
+      for (std::size_t i = smaller(first + 32, registers); i-- > first;) {
+        const unsigned apart = V::lane_bits(one.apart_from(edges[i]));
         bits += bits + (apart < (1u << L) - 1);
         each(i, apart);
       }
@@ -61,68 +73,70 @@ struct Side {
   }
 };
 
-// `Sparse` is for add_listed_gradients in meetings.h. table.h has the values of such a formula.
-template <class Shape, class T, bool Sparse>
-class Pairs {
+// With `Culled` it runs only backward, skips the registers whose boxes are all apart, and needs add_listed_gradients of
+// bundles.h as its `evaluate`. The forward pass that culls is in culled_matrix.h.
+template <class Shape, class T, bool Culled>
+class TileLauncher {
   using V = Real<T>;
-  static constexpr int W = Shape::kWidth, L = V::kLanes, kLanes = cpu::tile_lanes(sizeof(T));
-  static_assert(kLanes <= kStaged<T>);
+  static constexpr int W = Shape::kWidth, L = V::kLanes, kMostInner = cpu::most_inner_boxes(sizeof(T));
+  static_assert(kMostInner <= kStaged<T>);
 
  public:
-  Pairs(const Job& job, Evaluate<Shape, T> evaluate, const cpu::Tile& tile)
-      : job_(job), evaluate_(evaluate), tile_(tile), lane_axis_(tile.lane_axis), single_axis_(3 - tile.lane_axis) {
-    (lane_axis_ == job.pred_axis ? line_.pred : line_.target) = {nullptr, lanes_.boxes, 1};
-    (lane_axis_ == job.pred_axis ? line_.target : line_.pred) = {nullptr, &single_, 0};
+  TileLauncher(const Job& job, Evaluate<Shape, T> evaluate, const cpu::Tile& tile)
+      : job_(job), evaluate_(evaluate), tile_(tile), inner_axis_(tile.inner_axis), outer_axis_(3 - tile.inner_axis) {
+    (inner_axis_ == job.pred_axis ? line_.pred : line_.target) = {nullptr, inner_.boxes, 1};
+    (inner_axis_ == job.pred_axis ? line_.target : line_.pred) = {nullptr, &current_outer_, 0};
   }
 
   // Returns the sum of the values.
   double forward() {
-    singles_.fill(job_, tile_.batch, single_axis_, tile_.singles);
-    lanes_.fill(job_, tile_.batch, lane_axis_, tile_.lanes);
+    outer_.fill(job_, tile_.batch, outer_axis_, tile_.outer);
+    inner_.fill(job_, tile_.batch, inner_axis_, tile_.inner);
     const View& out = job_.value;
-    const bool in_place = lane_axis_ == 2 && out.storage == Storage::native;
+    const bool writes_directly = inner_axis_ == 2 && out.storage == Storage::native;
     double sum = 0;
-    for (int i = 0; i < singles_.count; ++i) {
+    for (int i = 0; i < outer_.count; ++i) {
       const Index at = offset(out, i);
-      select_single(i);
-      line_.value = job_.reduce ? nullptr : in_place ? static_cast<T*>(out.data) + at : values_;
+      point_line_at(i);
+      line_.value = job_.reduce ? nullptr : writes_directly ? static_cast<T*>(out.data) + at : values_;
       sum += evaluate_(line_, job_);
-      if (line_.value == values_) copy_out(out, at, out.stride[lane_axis_], values_, lanes_.count);
+      if (line_.value == values_) copy_out(out, at, out.stride[inner_axis_], values_, inner_.count);
     }
     return sum;
   }
 
-  // The tile holds some of the boxes that get the gradient, and all of the others. Each sum has a fixed order.
+  // The tile holds some of the boxes that get the gradient, the owners, and all of the other set. Each sum has a fixed
+  // order.
   void backward() {
     const bool by_target = job_.grad_target.data;
     const int axis = by_target ? 3 - job_.pred_axis : job_.pred_axis;
-    const Range owners = axis == lane_axis_ ? tile_.lanes : tile_.singles;
+    const Range owners = axis == inner_axis_ ? tile_.inner : tile_.outer;
     const Index numbers = (owners.end - owners.begin) * W;
     T* out = static_cast<T*>((by_target ? job_.grad_target : job_.grad_pred).data) +
              (tile_.batch * job_.shape[axis] + owners.begin) * W;
     memset(out, 0, numbers * sizeof(T));
-    (by_target ? line_.grad_target : line_.grad_pred) = {nullptr, sums_, axis == lane_axis_};
-    if (axis == lane_axis_) {
-      lanes_.fill(job_, tile_.batch, axis, owners);
-      for (Index first = 0; first < tile_.singles.end && !must_stop(*tile_.watch); first += cpu::kTileSingles) {
-        singles_.fill(job_, tile_.batch, single_axis_, {first, least(first + cpu::kTileSingles, tile_.singles.end)});
-        for (int j = 0; j < lanes_.count + L; j += L) sums_[j / L] = all<W>(V(0));
-        for (int i = 0; i < singles_.count; ++i) {
-          if (select_single(i)) evaluate_(line_, job_);
+    (by_target ? line_.grad_target : line_.grad_pred) = {nullptr, sums_, axis == inner_axis_};
+    if (axis == inner_axis_) {
+      inner_.fill(job_, tile_.batch, axis, owners);
+      for (Index first = 0; first < tile_.outer.end && !must_stop(*tile_.watch); first += cpu::kMostOuterBoxes) {
+        outer_.fill(job_, tile_.batch, outer_axis_, {first, smaller(first + cpu::kMostOuterBoxes, tile_.outer.end)});
+        for (int j = 0; j < inner_.count + L; j += L) sums_[j / L] = filled<W>(V(0));
+        for (int i = 0; i < outer_.count; ++i) {
+          if (point_line_at(i)) evaluate_(line_, job_);
         }
-        for (int j = 0; j < lanes_.count; j += L) {
-          add(sums_[j / L], load_boxes<W>(out + j * W, lanes_.count - j));
-          store_boxes(out + j * W, sums_[j / L], lanes_.count - j);
+        for (int j = 0; j < inner_.count; j += L) {
+          add(sums_[j / L], load_boxes<W>(out + j * W, inner_.count - j));
+          store_boxes(out + j * W, sums_[j / L], inner_.count - j);
         }
       }
       return;
     }
-    singles_.fill(job_, tile_.batch, axis, owners);
-    for (Index first = 0; first < tile_.lanes.end && !must_stop(*tile_.watch); first += kLanes) {
-      lanes_.fill(job_, tile_.batch, lane_axis_, {first, least(first + kLanes, tile_.lanes.end)});
-      for (int i = 0; i < singles_.count; ++i) {
-        if (!select_single(i)) continue;
-        sums_[0] = all<W>(V(0));
+    outer_.fill(job_, tile_.batch, axis, owners);
+    for (Index first = 0; first < tile_.inner.end && !must_stop(*tile_.watch); first += kMostInner) {
+      inner_.fill(job_, tile_.batch, inner_axis_, {first, smaller(first + kMostInner, tile_.inner.end)});
+      for (int i = 0; i < outer_.count; ++i) {
+        if (!point_line_at(i)) continue;
+        sums_[0] = filled<W>(V(0));
         evaluate_(line_, job_);
         for (int f = 0; f < W; ++f) out[i * W + f] += static_cast<T>(sum_lanes(sums_[0][f]));
       }
@@ -130,63 +144,63 @@ class Pairs {
   }
 
  private:
-  // Where a single's line begins.
-  ROTLOSS_INLINE Index offset(const View& view, int single) const {
-    return tile_.batch * view.stride[0] + (singles_.begin + single) * view.stride[single_axis_] +
-           lanes_.begin * view.stride[lane_axis_];
+  // Where the line of an outer box begins in a view.
+  ROTLOSS_INLINE Index offset(const View& view, int outer) const {
+    return tile_.batch * view.stride[0] + (outer_.begin + outer) * view.stride[outer_axis_] +
+           inner_.begin * view.stride[inner_axis_];
   }
 
-  // Points the line at one of the singles. False if that leaves nothing to evaluate.
-  ROTLOSS_INLINE bool select_single(int single) {
-    if constexpr (Sparse) {
-      const auto one = repeat_lane<T>(singles_.edges[single / L], single % L);
+  // Points the line at one of the outer boxes. Returns false if culling leaves nothing to evaluate.
+  ROTLOSS_INLINE bool point_line_at(int outer) {
+    if constexpr (Culled) {
+      const auto one = repeat_lane<T>(outer_.edges[outer / L], outer % L);
       int* end = starts_;
-      lanes_.compare(one, [](std::size_t, unsigned) {}, [&](unsigned i) { *end++ = i * L; });
+      inner_.compare(one, [](std::size_t, unsigned) {}, [&](unsigned i) { *end++ = i * L; });
       if (end == starts_) return false;
       line_.starts = starts_, line_.starts_end = end;
     }
-    line_.count = lanes_.count;
-    single_ = repeat_lane<T>(singles_.boxes[single / L], single % L);
-    if (job_.weight.data && job_.weight.width > 1) line_.columns = read(columns_, job_.weight, single);
-    if (job_.weight.data && job_.weight.width == 1) line_.weight = read(weights_, job_.weight, single);
-    if (job_.upstream.data) line_.upstream = read(upstream_, job_.upstream, single);
+    line_.count = inner_.count;
+    current_outer_ = repeat_lane<T>(outer_.boxes[outer / L], outer % L);
+    if (job_.weight.data && job_.weight.width > 1) line_.column_weights = read(column_weights_, job_.weight, outer);
+    if (job_.weight.data && job_.weight.width == 1) line_.weight = read(weights_, job_.weight, outer);
+    if (job_.upstream.data) line_.upstream = read(upstream_, job_.upstream, outer);
     return true;
   }
 
   template <int Width>
-  ROTLOSS_INLINE const T* read(Stage<T, Width>& stage, const View& view, int single) {
-    const Index at = offset(view, single), stride = view.stride[lane_axis_];
-    if (stage.in_place(view, stride)) return static_cast<const T*>(view.data) + at;
-    if constexpr (Sparse) {  // only what is evaluated
+  ROTLOSS_INLINE const T* read(StagingBuffer<T, Width>& stage, const View& view, int outer) {
+    const Index at = offset(view, outer), stride = view.stride[inner_axis_];
+    if (stage.needs_no_copy(view, stride)) return static_cast<const T*>(view.data) + at;
+    if constexpr (Culled) {  // only what is evaluated
       for (const int* j = line_.starts; j < line_.starts_end; ++j) {
-        const Index count = least(lanes_.count - *j, L);
-        copy_rows<Width>(stage.room + *j * Width, view, at + *j * stride, stride, count);
+        const Index count = smaller(inner_.count - *j, L);
+        copy_rows<Width>(stage.numbers + *j * Width, view, at + *j * stride, stride, count);
       }
     } else {
-      copy_rows<Width>(stage.room, view, at, stride, lanes_.count);
+      copy_rows<Width>(stage.numbers, view, at, stride, inner_.count);
     }
-    return stage.room;
+    return stage.numbers;
   }
 
   const Job& job_;
   const Evaluate<Shape, T> evaluate_;
   const cpu::Tile tile_;
-  const int lane_axis_, single_axis_;
+  const int inner_axis_, outer_axis_;
   Line<Shape, T> line_ = {};
-  PreparedOf<Shape, V> single_;
-  Side<Shape, T, Sparse, cpu::kTileSingles> singles_;
-  Side<Shape, T, Sparse, kLanes> lanes_;
-  int starts_[kLanes / L + 1];
-  T values_[kLanes];
-  Numbers<V, W> sums_[kLanes / L + 1];  // twin registers may add zeros to one more
-  Stage<T, 1> weights_, upstream_;
-  Stage<T, W> columns_;
+  PreparedOf<Shape, V> current_outer_;
+  TileBoxes<Shape, T, Culled, cpu::kMostOuterBoxes> outer_;
+  TileBoxes<Shape, T, Culled, kMostInner> inner_;
+  int starts_[kMostInner / L + 1];
+  T values_[kMostInner];
+  Numbers<V, W> sums_[kMostInner / L + 1];  // a tandem may add zeros to one more register
+  StagingBuffer<T, 1> weights_, upstream_;
+  StagingBuffer<T, W> column_weights_;
 };
 
-template <class Shape, class T, bool Sparse>
+template <class Shape, class T, bool Culled>
 ROTLOSS_OUTLINE double run_pairs(const Job& job, Evaluate<Shape, T> evaluate, const cpu::Tile& tile) {
-  Pairs<Shape, T, Sparse> pairs(job, evaluate, tile);
-  if constexpr (!Sparse) {
+  TileLauncher<Shape, T, Culled> pairs(job, evaluate, tile);
+  if constexpr (!Culled) {
     if (job.value.data) return pairs.forward();
   }
   pairs.backward();

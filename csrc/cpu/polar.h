@@ -15,7 +15,7 @@ void polar_directions(const PolarJob& job) {
     const auto theta = polar_direction(lane_numbers<double>() + first, n);
     double cos[L], sin[L];
     store(cos, theta.cos), store(sin, theta.sin);
-    for (Index i = 0; i < least(L, n - first); ++i) table[first + i] = T(cos[i]), table[n + first + i] = T(sin[i]);
+    for (Index i = 0; i < smaller(L, n - first); ++i) table[first + i] = T(cos[i]), table[n + first + i] = T(sin[i]);
   }
 }
 

@@ -55,13 +55,13 @@ std::atomic<const InstructionSet*> active{runnable.front()};
 
 const Kernels& kernels(bool is_double) { return is_double ? active.load()->f64 : active.load()->f32; }
 
-bool must_stop(Watch& watch) {
-  if (watch.stopped || std::this_thread::get_id() != watch.starter) return watch.stopped;
-  if (const auto now = std::chrono::steady_clock::now(); now > watch.next) {
-    const FloatMode mode(watch.users_mode);  // signal handlers run here
+bool must_stop(InterruptWatch& watch) {
+  if (watch.stopped || std::this_thread::get_id() != watch.calling_thread) return watch.stopped;
+  if (const auto now = std::chrono::steady_clock::now(); now > watch.next_check) {
+    const FloatMode mode(watch.callers_mode);  // signal handlers run here
     // The first call only starts the clock, so a short job never waits for Python's lock.
-    if (watch.next != decltype(now)()) watch.stopped = user_interrupted();
-    watch.next = now + std::chrono::milliseconds(50);
+    if (watch.next_check != decltype(now)()) watch.stopped = user_interrupted();
+    watch.next_check = now + std::chrono::milliseconds(50);
   }
   return watch.stopped;
 }

@@ -46,43 +46,45 @@ class FloatMode {
   ~FloatMode() { set_float_mode(saved_); }
 };
 
-// Any thread of a job may call must_stop(watch). The thread that started the job then asks the user, 20 times a second.
-class Watch {
+// Any thread of a job may call must_stop(watch). The thread that started the job then looks for Ctrl-C, at most 20
+// times a second.
+class InterruptWatch {
  public:
   std::atomic<bool> stopped{false};
-  const std::thread::id starter = std::this_thread::get_id();
-  const std::uint64_t users_mode = float_mode();
-  std::chrono::steady_clock::time_point next{};
+  const std::thread::id calling_thread = std::this_thread::get_id();
+  const std::uint64_t callers_mode = float_mode();
+  std::chrono::steady_clock::time_point next_check{};
 };
 
-inline Index pieces(Index count, Index size) { return (count + size - 1) / size; }
+inline Index ceil_div(Index count, Index size) { return (count + size - 1) / size; }
 
-inline Range piece(Index i, Index count, Index size) { return {i * size, std::min(count, (i + 1) * size)}; }
+// Piece number i, where `count` items are cut into pieces of `size`.
+inline Range nth_piece(Index i, Index count, Index size) { return {i * size, std::min(count, (i + 1) * size)}; }
 
-// Calls body(i, watch), which must not throw, for each i below count. Threads join in if each gets `grain` calls.
+// Calls body(i, watch), which must not throw, for each i below count. Below 2 * `grain` calls it uses one thread.
 template <class Body>
 void parallel_for(Index count, Index grain, int threads, const Body& body) {
-  Watch watch;
+  InterruptWatch watch;
   const auto call = [&](Index i) {
     if (!(i % 8 == 7 ? must_stop(watch) : watch.stopped.load())) body(i, watch);
   };
   if (threads < 2 || count < 2 * grain) {
-    const FloatMode flush(watch.users_mode | kFlushSubnormals);
+    const FloatMode flush(watch.callers_mode | kFlushSubnormals);
     for (Index i = 0; i < count; ++i) call(i);
   } else {
-    std::atomic<Index> next{0}, left{count};
+    std::atomic<Index> next{0}, unfinished{count};
     on_each_thread(threads, [&] {
-      const FloatMode flush(watch.users_mode | kFlushSubnormals);
+      const FloatMode flush(watch.callers_mode | kFlushSubnormals);
       Index done = 0;
       // A thread takes its share of what is left, so the shares shrink as the work runs out.
       for (Index first = next; first < count;) {
-        const Index end = first + pieces(count - first, threads);
+        const Index end = first + ceil_div(count - first, threads);
         if (!next.compare_exchange_weak(first, end)) continue;
         for (done += end - first; first < end; ++first) call(first);
       }
-      left -= done;
-      // Only the starter hears the user, so it may not go to sleep at the barrier.
-      for (int spins = 0; std::this_thread::get_id() == watch.starter && left > 0; ++spins) {
+      unfinished -= done;
+      // Only the calling thread can see Ctrl-C, so it must not sleep at the barrier while others work.
+      for (int spins = 0; std::this_thread::get_id() == watch.calling_thread && unfinished > 0; ++spins) {
         if (spins < 10000) continue;
         if (must_stop(watch)) break;
         std::this_thread::yield();

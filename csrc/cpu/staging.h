@@ -1,5 +1,5 @@
-// Between views and small arrays of native numbers. What is strided or of another type passes
-// through the cache here; anything else is used where it lies.
+// Between views and small arrays of native numbers. An operand that is strided or of another type is copied into a
+// buffer that fits the cache. Any other is used where it lies.
 #pragma once
 
 #include "cpu/memory.h"
@@ -9,7 +9,7 @@ namespace rotloss::ROTLOSS_ISA {
 
 // The most rows that are staged at once.
 template <class T>
-constexpr int kStaged = cpu::tile_lanes(sizeof(T));
+constexpr int kStaged = cpu::most_inner_boxes(sizeof(T));
 
 template <int W, class Element>
 ROTLOSS_INLINE void gather(Element* __restrict to, const Element* from, const View& view, Index stride, Index count) {
@@ -51,13 +51,14 @@ ROTLOSS_OUTLINE void copy_rows(T* to, const View& view, Index offset, Index stri
       for (; i + 8 <= count * W; i += 8)
         _mm256_storeu_ps(to + i, _mm256_cvtph_ps(_mm_loadu_si128((const __m128i*)(from + i))));
 #endif
-      for (; i < count * W; ++i) to[i] = widen<Storage::float16>(from[i]);
+      for (; i < count * W; ++i) to[i] = to_float<Storage::float16>(from[i]);
     } else {
-      for (Index i = 0; i < count * W; ++i) to[i] = widen<Storage::bfloat16>(from[i]);
+      for (Index i = 0; i < count * W; ++i) to[i] = to_float<Storage::bfloat16>(from[i]);
     }
   }
 }
 
+// Writes `count` native numbers into a view, `stride` apart and in its type.
 template <class T>
 ROTLOSS_OUTLINE void copy_out(const View& view, Index offset, Index stride, const T* from, Index count) {
   if (view.storage == Storage::native) {
@@ -75,46 +76,46 @@ ROTLOSS_OUTLINE void copy_out(const View& view, Index offset, Index stride, cons
       for (; i + 8 <= count; i += 8)
         _mm_storeu_si128((__m128i*)(to + i), _mm256_cvtps_ph(_mm256_loadu_ps(from + i), _MM_FROUND_TO_NEAREST_INT));
 #endif
-      for (; i < count; ++i) to[i] = narrow<Storage::float16>(from[i]);
+      for (; i < count; ++i) to[i] = from_float<Storage::float16>(from[i]);
     } else {
-      for (Index i = 0; i < count; ++i) to[i] = narrow<Storage::bfloat16>(from[i]);
+      for (Index i = 0; i < count; ++i) to[i] = from_float<Storage::bfloat16>(from[i]);
     }
   }
 }
 
-// Room for the rows of one operand. An absent operand gives null.
+// The buffer for one operand. `read` and `destination` give null for an operand that is absent.
 template <class T, int W>
-struct Stage {
-  alignas(64) T room[kStaged<T> * W];
+struct StagingBuffer {
+  alignas(64) T numbers[kStaged<T> * W];
 
-  static ROTLOSS_INLINE bool in_place(const View& view, Index stride) {
+  static ROTLOSS_INLINE bool needs_no_copy(const View& view, Index stride) {
     return view.storage == Storage::native && stride == W && view.width == W && (W == 1 || view.column == 1);
   }
 
-  // Rows that lie `stride` apart.
+  // Gives `count` rows that lie `stride` apart, as contiguous native numbers.
   ROTLOSS_INLINE const T* read(const View& view, Index offset, Index stride, Index count) {
-    if (in_place(view, stride)) return static_cast<const T*>(view.data) + offset;
-    copy_rows<W>(room, view, offset, stride, count);
-    return room;
+    if (needs_no_copy(view, stride)) return static_cast<const T*>(view.data) + offset;
+    copy_rows<W>(numbers, view, offset, stride, count);
+    return numbers;
   }
 
-  // Rows that are counted through all three dimensions.
+  // The same for rows that are counted through all three dimensions.
   ROTLOSS_INLINE const T* read(const View& view, const Index (&shape)[3], Index first, Index count) {
     if (!view.data) return nullptr;
     if (view.flat) return read(view, first * view.stride[2], view.stride[2], count);
     for (Index done = 0, part; done < count; done += part) {
-      part = least(count - done, shape[2] - (first + done) % shape[2]);
-      copy_rows<W>(room + done * W, view, offset_of(view, shape, first + done), view.stride[2], part);
+      part = smaller(count - done, shape[2] - (first + done) % shape[2]);
+      copy_rows<W>(numbers + done * W, view, offset_of(view, shape, first + done), view.stride[2], part);
     }
-    return room;
+    return numbers;
   }
 
   // Where to put a result's rows, before `write` is called.
-  ROTLOSS_INLINE T* place(const View& view, Index first) {
-    return !view.data ? nullptr : view.storage == Storage::native ? static_cast<T*>(view.data) + first * W : room;
+  ROTLOSS_INLINE T* destination(const View& view, Index first) {
+    return !view.data ? nullptr : view.storage == Storage::native ? static_cast<T*>(view.data) + first * W : numbers;
   }
   ROTLOSS_INLINE void write(const View& view, Index first, Index count) const {
-    if (view.data && view.storage != Storage::native) copy_out(view, first * W, 1, room, count * W);
+    if (view.data && view.storage != Storage::native) copy_out(view, first * W, 1, numbers, count * W);
   }
 };
 

@@ -7,7 +7,7 @@
 
 namespace rotloss::cpu {
 
-// Gives the way in: the function of this name, from a library that torch has loaded. See rotloss/_threads.py.
+// Sets the function that runs work on torch's threads. rotloss/_threads.py finds it in a library that torch has loaded.
 void use_threads(const std::string& name, std::uintptr_t address);
 
 // Runs work(context) once on each of torch's threads, this one among them. Where those cannot be had, only here.

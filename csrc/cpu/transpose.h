@@ -4,7 +4,7 @@
 #include <numeric>
 #include <utility>
 
-#include "engine/row.h"
+#include "engine/formula.h"
 
 namespace rotloss::ROTLOSS_ISA {
 

@@ -7,14 +7,15 @@
 namespace rotloss::ROTLOSS_ISA {
 
 template <class T>
-void cast_votes(void* room, Index count) {
-  auto& ballots = *static_cast<cpu::Ballots<T>*>(room);
+void cast_votes(void* batch, Index count) {
+  auto& votes = *static_cast<cpu::VoteBatch<T>*>(batch);
   for (Index i = 0; i < count; i += Real<T>::kLanes) {
-    const Index left = count - i;
-    const auto vote = vote_of(load_boxes<5>(ballots.members + 5 * i, left), load(ballots.scores + i, left),
-                              load_boxes<5>(ballots.leaders + 5 * i, left), load(ballots.leader_scores + i, left));
-    store_boxes(ballots.pulls + 5 * i, vote.pull, left);
-    store(ballots.weights + i, vote.weight, left);
+    const Index remaining = count - i;
+    const auto vote =
+        vote_of(load_boxes<5>(votes.members + 5 * i, remaining), load(votes.scores + i, remaining),
+                load_boxes<5>(votes.leaders + 5 * i, remaining), load(votes.leader_scores + i, remaining));
+    store_boxes(votes.pulls + 5 * i, vote.pull, remaining);
+    store(votes.weights + i, vote.weight, remaining);
   }
 }
 

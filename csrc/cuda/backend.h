@@ -7,8 +7,8 @@
 
 namespace rotloss::cuda {
 
-// Where a job is queued.
-struct Place {
+// What runs a job: a GPU, and the stream on which the job is queued.
+struct Executor {
   Device* device;
   void* stream;
 };
@@ -16,22 +16,22 @@ struct Place {
 // Loads one small kernel, and so throws if none can run.
 void try_loading(Device&);
 
-// Bytes that NMS needs.
+// The bytes of workspace that NMS needs.
 Index nms_workspace(int formula, bool is_double, Index rows, bool fuses);
 
-// A job may bring any workspace, or none. It uses fewer blocks for its sums if that is small.
+// A job's workspace may have any size, 0 included. With a small one, fewer blocks share a sum.
 struct Backend {
-  using Place = cuda::Place;
+  using Executor = cuda::Executor;
 
-  static void rows(const Job&, Place);
-  static void pairs(const Job&, Place);
-  static void scale(const Job&, Place);  // multiplies grad_pred by upstream, in place
-  static void polar(const PolarJob&, Place);
-  static Index nms(const NmsJob&, Place);  // returns how many rows stay
+  static void rows(const Job&, Executor);
+  static void pairs(const Job&, Executor);
+  static void scale(const Job&, Executor);  // multiplies grad_pred by upstream, in place
+  static void polar(const PolarJob&, Executor);
+  static Index nms(const NmsJob&, Executor);  // returns how many rows are kept
 
   static Index column_chunks(Index batches, Index n, Index m);  // into how many parts a row's pairs are counted
-  static void count_pairs(const SparseJob&, Place);
-  static void list_pairs(const SparseJob&, Place);
+  static void count_pairs(const SparseJob&, Executor);
+  static void list_pairs(const SparseJob&, Executor);
 };
 
 }  // namespace rotloss::cuda

@@ -7,7 +7,8 @@ namespace rotloss::cuda {
 namespace {
 
 // Numbers from NVIDIA's cuda.h.
-constexpr int kOutOfMemory = 2, kDeviceUnavailable = 46;
+constexpr int kOutOfMemory = 2, kDeviceUnavailable = 46, kBadMemoryChip = 214;
+constexpr int kFirstKernelError = 700, kLastKernelError = 719;
 constexpr int kFirstCaptureError = 900, kLastCaptureError = 908;
 constexpr int kRelaxedCapture = 2;
 
@@ -16,14 +17,31 @@ std::vector<const CatalogueEntry*>& entries() {
   return all;
 }
 
+std::string instance_name(const char* function, std::initializer_list<TemplateArgument> arguments) {
+  std::string name = std::string("rotloss::cuda::") + function + "<";
+  for (const TemplateArgument& argument : arguments) {
+    if (name.back() != '<') name += ", ";
+    if (argument.number >= 0) name += std::to_string(argument.number);
+    name += argument.text;
+  }
+  return name + ">";
+}
+
+// Once any kernel has failed, such as by an assertion of torch's, the driver answers every call with that error.
+bool is_from_a_failed_kernel(int error) {
+  return error == kBadMemoryChip || (error >= kFirstKernelError && error <= kLastKernelError);
+}
+
 }  // namespace
 
 const std::vector<const CatalogueEntry*>& catalogue() { return entries(); }
 
-CatalogueEntry::CatalogueEntry(std::string header, std::string name, std::vector<std::size_t> parameter_sizes)
-    : header(std::move(header)),
-      name(std::move(name)),
-      parameter_sizes(std::move(parameter_sizes)),
+CatalogueEntry::CatalogueEntry(const char* file, const char* function,
+                               std::initializer_list<TemplateArgument> arguments,
+                               std::initializer_list<std::size_t> parameter_sizes)
+    : header(std::string("cuda/kernels/") + file),
+      name(instance_name(function, arguments)),
+      parameter_sizes(parameter_sizes),
       position(entries().size()) {
   entries().push_back(this);
 }
@@ -92,7 +110,8 @@ void* Device::function_of(const CatalogueEntry& kernel) {
   return function;
 }
 
-void Device::launch(const CatalogueEntry& kernel, unsigned blocks, unsigned threads, void* stream, void** arguments) {
+void Device::launch(const CatalogueEntry& kernel, unsigned blocks, unsigned threads, void* stream,
+                    const void** arguments) {
   void* const function = function_of(kernel);
   const InContext context(*this);
   check(driver_.launch(function, blocks, 1, 1, threads, 1, 1, 0, stream, arguments, nullptr));
@@ -116,7 +135,10 @@ std::string Device::describe(int error) const {
 }
 
 void Device::check(int error) const {
-  if (error) throw std::runtime_error("a rotloss CUDA kernel failed: " + describe(error));
+  if (!error) return;
+  const char* const hint =
+      is_from_a_failed_kernel(error) ? ". It may be any earlier kernel's; CUDA_LAUNCH_BLOCKING=1 shows which" : "";
+  throw std::runtime_error("CUDA failed in a call of rotloss: " + describe(error) + hint);
 }
 
 void Device::check_loading(int error) const {
@@ -124,7 +146,8 @@ void Device::check_loading(int error) const {
     throw std::runtime_error("rotloss could not load a CUDA kernel while a graph is captured: " + describe(error) +
                              ". Make the same call once before the capture");
   }
-  if (error == kOutOfMemory || error == kDeviceUnavailable) check(error);  // these may pass
+  // These say nothing against the kernel's code, so they must not send later calls to the reference.
+  if (error == kOutOfMemory || error == kDeviceUnavailable || is_from_a_failed_kernel(error)) check(error);
   if (error) throw CannotLoad("the driver does not load its kernels: " + describe(error));
 }
 

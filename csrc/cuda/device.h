@@ -5,16 +5,25 @@
 #include <atomic>
 #include <cstddef>
 #include <functional>
+#include <initializer_list>
 #include <stdexcept>
 #include <string>
 #include <vector>
 
 namespace rotloss::cuda {
 
+// A type's name, or a number and its suffix.
+struct TemplateArgument {
+  const char* text;
+  int number = -1;  // for a type
+};
+
 // A kernel that a launcher can ask for. Each enters the catalogue as the extension loads.
 class CatalogueEntry {
  public:
-  CatalogueEntry(std::string header, std::string name, std::vector<std::size_t> parameter_sizes);
+  // The instance of a function template that is defined in this file of kernels/.
+  CatalogueEntry(const char* file, const char* function, std::initializer_list<TemplateArgument>,
+                 std::initializer_list<std::size_t> parameter_sizes);
   CatalogueEntry(const CatalogueEntry&) = delete;
 
   const std::string header;  // the file of csrc/ that defines it
@@ -43,8 +52,10 @@ class Device {
 
   Device(const FindSymbol&, int ordinal, Compile);
 
+  // Loading can wait for the GPU's other work, which may in turn wait for a Python thread. So no caller of these may
+  // hold Python's lock.
   void load(const CatalogueEntry& kernel) { function_of(kernel); }
-  void launch(const CatalogueEntry&, unsigned blocks, unsigned threads, void* stream, void** arguments);
+  void launch(const CatalogueEntry&, unsigned blocks, unsigned threads, void* stream, const void** arguments);
   void wait(void* stream);
   // Copies to the host once the stream's work is done.
   void read(void* to, const void* from, std::size_t size, void* stream);
@@ -65,7 +76,7 @@ class Device {
     int (*load_module)(void** module, const void* image);
     int (*get_function)(void** function, void* module, const char* symbol);
     int (*launch)(void* function, unsigned blocks_x, unsigned blocks_y, unsigned blocks_z, unsigned threads_x,
-                  unsigned threads_y, unsigned threads_z, unsigned shared_bytes, void* stream, void** arguments,
+                  unsigned threads_y, unsigned threads_z, unsigned shared_bytes, void* stream, const void** arguments,
                   void** extra);
     int (*synchronize)(void* stream);
     int (*copy_to_host)(void* to, const void* from, std::size_t size, void* stream);

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <algorithm>
-#include <string>
 
 #include "cuda/backend.h"
 #include "cuda/plans.h"
@@ -10,30 +9,30 @@
 namespace rotloss::cuda {
 
 // Template arguments as C++ spells them. A type comes as its Tag.
-inline std::string spelling(int number) { return std::to_string(number); }
-inline std::string spelling(unsigned number) { return std::to_string(number) + "u"; }
-inline std::string spelling(Tag<float>) { return "float"; }
-inline std::string spelling(Tag<double>) { return "double"; }
+constexpr TemplateArgument spelling(int number) { return {"", number}; }
+constexpr TemplateArgument spelling(unsigned number) { return {"u", static_cast<int>(number)}; }
+constexpr TemplateArgument spelling(Tag<float>) { return {"float"}; }
+constexpr TemplateArgument spelling(Tag<double>) { return {"double"}; }
 #define ROTLOSS_SPELL(name, Formula) \
-  inline std::string spelling(Tag<Formula>) { return "rotloss::device::" #Formula; }
+  constexpr TemplateArgument spelling(Tag<Formula>) { return {"rotloss::device::" #Formula}; }
 ROTLOSS_FORMULAS(ROTLOSS_SPELL)
 #undef ROTLOSS_SPELL
+
+// Kernels stride over their work by the grid's size, so a grid of this many blocks serves any amount of it.
+constexpr Index kMostBlocks = 1 << 20;
 
 // An instance of a kernel template in kernels/, whose parameters must have these types.
 template <class... Parameters>
 struct Kernel : CatalogueEntry {
-  template <class First, class... Rest>
-  Kernel(const std::string& file, const std::string& function, First first, Rest... rest)
-      : CatalogueEntry("cuda/kernels/" + file,
-                       (("rotloss::cuda::" + function + "<" + spelling(first)) + ... + (", " + spelling(rest))) + ">",
-                       {sizeof(Parameters)...}) {}
+  template <class... Arguments>
+  Kernel(const char* file, const char* function, Arguments... arguments)
+      : CatalogueEntry(file, function, {spelling(arguments)...}, {sizeof(Parameters)...}) {}
 
-  // Kernels stride over their work by the grid's size, so a capped grid serves any amount of it.
-  void launch(Index blocks, int threads, Place place, Parameters... arguments) const {
+  void launch(Index blocks, int threads, Executor executor, const Parameters&... arguments) const {
     if (blocks == 0) return;
-    void* addresses[] = {&arguments...};
-    const auto capped = static_cast<unsigned>(std::min<Index>(blocks, 1 << 20));
-    place.device->launch(*this, capped, threads, place.stream, addresses);
+    const void* addresses[] = {&arguments...};
+    const auto capped = static_cast<unsigned>(std::min(blocks, kMostBlocks));
+    executor.device->launch(*this, capped, threads, executor.stream, addresses);
   }
 };
 
@@ -45,16 +44,16 @@ void dispatch(const AnyJob& job, Visitor visit) {
 
 // Enough whole warps for `work` items, up to kThreads.
 inline int threads_for(Index work) {
-  return kWarp * static_cast<int>(std::clamp<Index>(pieces(work, kWarp), 1, kThreads / kWarp));
+  return kWarp * static_cast<int>(std::clamp<Index>(ceil_div(work, kWarp), 1, kThreads / kWarp));
 }
 
-// The most blocks that a job's kernel may have.
+// The most blocks that a job's kernel may have. In a reducing job, each needs a number of the workspace for its sum.
 inline Index block_limit(const Job& job) {
-  return job.reduce ? std::clamp<Index>(job.workspace.size, 1, 4096) : Index{1} << 20;
+  return job.reduce ? std::clamp<Index>(job.workspace.size, 1, 4096) : kMostBlocks;
 }
 
 // out[batch][i] = scale * the sum of parts[batch][..][i], for i below `size`. In sums.cpp.
 template <class T>
-void total(const T* parts, Index batches, Index count, Index size, T scale, T* out, Place);
+void launch_total(const T* parts, Index batches, Index count, Index size, T scale, T* out, Executor);
 
 }  // namespace rotloss::cuda

@@ -25,51 +25,54 @@ const Kernel<NmsJob, Clusters, int> kMoveLeaders("fusion.cuh", "move_leaders_ker
 
 // Shares out the workspace among the state's arrays, and returns its size.
 template <class Formula, class T>
-Index lay_out(NmsState<Formula, T>& s, const NmsJob& job, bool fuses) {
-  const Index rows = s.rows = job.rows, words = pieces(rows, kWarp);
-  s.places = static_cast<int>(std::min<Index>(words * kWarp, kRound));
+Index lay_out(NmsState<Formula, T>& state, const NmsJob& job, bool fuses) {
+  const Index rows = state.rows = job.rows, words = ceil_div(rows, kWarp);
+  state.seats = static_cast<int>(std::min<Index>(words * kWarp, kRoundSize));
   Index used = 0;
   const auto take = [&](auto*& array, Index count) {
     const auto address = reinterpret_cast<std::uintptr_t>(job.workspace) + used;
     array = reinterpret_cast<std::remove_reference_t<decltype(array)>>(address);
-    used += pieces(count * sizeof *array, 16) * 16;
+    used += ceil_div(count * sizeof *array, 16) * 16;
   };
-  take(s.bounds, words * kWarp), take(s.boxes, rows), take(s.labels, rows), take(s.alive, words);
-  take(s.marks, s.places / kWarp * s.places), take(s.marked, kParts * s.places);
-  take(s.survivor_bounds, s.places), take(s.survivors, s.places), take(s.counts, 2);
-  if (fuses) take(s.clusters.leaders, rows), take(s.clusters.sums, rows);
-  if (!job.labels) s.labels = nullptr;
+  take(state.bounds, words * kWarp), take(state.boxes, rows), take(state.labels, rows), take(state.alive, words);
+  take(state.marks, state.seats / kWarp * state.seats), take(state.mark_summaries, kSummaryWords * state.seats);
+  take(state.kept_bounds, state.seats), take(state.kept_seats, state.seats), take(state.kept_counts, 1);
+  if (fuses) take(state.clusters.leaders, rows), take(state.clusters.sums, rows);
+  if (!job.labels) state.labels = nullptr;
   return used;
 }
 
 template <class T>
-void fuse(const NmsJob& job, const Clusters& clusters, Place place) {
-  const int bits = 61 - std::ilogb(job.rows);  // of one vote, so that the sum of all fits
-  const Index blocks = pieces(job.rows, kThreads);
-  kMeasureVotes<T>.launch(blocks, kThreads, place, job, clusters);
-  kAddVotes<T>.launch(blocks, kThreads, place, job, clusters, bits);
-  kMoveLeaders<T>.launch(blocks, kThreads, place, job, clusters, bits);
+void fuse(const NmsJob& job, const Clusters& clusters, Executor executor) {
+  const int bits = 61 - std::ilogb(job.rows);  // that one vote may fill, so that the sum of all fits in 64
+  const Index blocks = ceil_div(job.rows, kThreads);
+  kMeasureVotes<T>.launch(blocks, kThreads, executor, job, clusters);
+  kAddVotes<T>.launch(blocks, kThreads, executor, job, clusters, bits);
+  kMoveLeaders<T>.launch(blocks, kThreads, executor, job, clusters, bits);
 }
 
 template <class Formula, class T>
-Index suppress(const NmsJob& job, Place place) {
-  NmsState<Formula, T> s = {unpack<Formula, T>(job.options), static_cast<T>(job.threshold)};
-  lay_out(s, job, job.fused);
-  kPrepare<Formula, T>.launch(pieces(job.rows, kThreads), kThreads, place, job, s);
-  for (Index first = 0; first < job.rows; first += kRound) {
-    const int words = static_cast<int>(pieces(std::min<Index>(kRound, job.rows - first), kWarp));
-    const Index later = std::max<Index>(job.rows - first - kRound, 0);
-    kMark<Formula, T>.launch(words * pieces(words * kWarp, kThreads), kThreads, place, s, first, words);
-    kSettle<Formula, T>.launch(1, std::min(words * kWarp, +kSettlers), place, s, first, words, job.order, job.keep);
-    kSweep<Formula, T>.launch(pieces(later, kThreads) * (kWords / kSweepWords), kThreads, place, s, first);
-    if (later && first / kRound % 16 == 15) {
-      place.device->wait(place.stream);
+Index suppress(const NmsJob& job, Executor executor) {
+  NmsState<Formula, T> state = {unpack<Formula, T>(job.options), static_cast<T>(job.threshold)};
+  lay_out(state, job, job.fused);
+  kPrepare<Formula, T>.launch(ceil_div(job.rows, kThreads), kThreads, executor, job, state);
+  for (Index round_start = 0; round_start < job.rows; round_start += kRoundSize) {
+    const int words = static_cast<int>(ceil_div(std::min<Index>(kRoundSize, job.rows - round_start), kWarp));
+    const Index later_boxes = std::max<Index>(job.rows - round_start - kRoundSize, 0);
+    kMark<Formula, T>.launch(words * ceil_div(words * kWarp, kThreads), kThreads, executor, state, round_start, words);
+    kSettle<Formula, T>.launch(1, std::min(words * kWarp, +kSettleThreads), executor, state, round_start, words,
+                               job.order, job.keep);
+    kSweep<Formula, T>.launch(ceil_div(later_boxes, kThreads) * (kWordsInARound / kSweepWords), kThreads, executor,
+                              state, round_start);
+    // A long NMS waits for the GPU now and then, so that Ctrl-C can stop it.
+    if (later_boxes && round_start / kRoundSize % 16 == 15) {
+      executor.device->wait(executor.stream);
       if (user_interrupted()) throw Interrupted();
     }
   }
-  if (job.fused) fuse<T>(job, s.clusters, place);
+  if (job.fused) fuse<T>(job, state.clusters, executor);
   Index count;
-  place.device->read(&count, s.counts + 1, sizeof count, place.stream);
+  executor.device->read(&count, &state.kept_counts->so_far, sizeof count, executor.stream);
   return count;
 }
 
@@ -88,11 +91,11 @@ Index nms_workspace(int formula, bool is_double, Index rows, bool fuses) {
   return bytes;
 }
 
-Index Backend::nms(const NmsJob& job, Place place) {
+Index Backend::nms(const NmsJob& job, Executor executor) {
   Index count = 0;
   dispatch(job, [&](auto tag, auto zero) {
     using Formula = typename decltype(tag)::Type;
-    if constexpr (Formula::kSuppresses) count = job.rows ? suppress<Formula, decltype(zero)>(job, place) : 0;
+    if constexpr (Formula::kSuppresses) count = job.rows ? suppress<Formula, decltype(zero)>(job, executor) : 0;
   });
   return count;
 }

@@ -9,17 +9,17 @@ const Kernel<SparseJob> kBounds("sparse.cuh", "bounds_kernel", Tag<Formula>(), T
 template <class Formula, class T>
 const Kernel<SparseJob, OptionsOf<Formula, T>, Index> kSparse("sparse.cuh", "sparse_kernel", Tag<Formula>(), Tag<T>());
 
-// Threads that keep the largest GPU busy, and the fewest columns that are worth a thread's preparing its own box.
+// Threads that keep the largest GPU busy, and the fewest columns for which it pays a thread to prepare its row's box.
 constexpr Index kWantedThreads = 1 << 18, kSmallestChunk = 32;
 
-void launch_sparse(const SparseJob& job, Place place) {
+void launch_sparse(const SparseJob& job, Executor executor) {
   dispatch(job, [&](auto tag, auto zero) {
     using Formula = typename decltype(tag)::Type;
     using T = decltype(zero);
     if constexpr (Formula::kZeroApart) {
-      if (job.counts) kBounds<Formula, T>.launch(pieces(job.batches * job.m, kThreads), kThreads, place, job);
+      if (job.counts) kBounds<Formula, T>.launch(ceil_div(job.batches * job.m, kThreads), kThreads, executor, job);
       const Index chunks = Backend::column_chunks(job.batches, job.n, job.m), threads = job.batches * job.n * chunks;
-      kSparse<Formula, T>.launch(pieces(threads, kThreads), kThreads, place, job, unpack<Formula, T>(job.options),
+      kSparse<Formula, T>.launch(ceil_div(threads, kThreads), kThreads, executor, job, unpack<Formula, T>(job.options),
                                  chunks);
     }
   });
@@ -28,11 +28,11 @@ void launch_sparse(const SparseJob& job, Place place) {
 }  // namespace
 
 Index Backend::column_chunks(Index batches, Index n, Index m) {
-  return std::min(pieces(kWantedThreads, batches * n), pieces(m, kSmallestChunk));
+  return std::min(ceil_div(kWantedThreads, batches * n), ceil_div(m, kSmallestChunk));
 }
 
-void Backend::count_pairs(const SparseJob& job, Place place) { launch_sparse(job, place); }
+void Backend::count_pairs(const SparseJob& job, Executor executor) { launch_sparse(job, executor); }
 
-void Backend::list_pairs(const SparseJob& job, Place place) { launch_sparse(job, place); }
+void Backend::list_pairs(const SparseJob& job, Executor executor) { launch_sparse(job, executor); }
 
 }  // namespace rotloss::cuda

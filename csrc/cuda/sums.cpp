@@ -10,13 +10,14 @@ const Kernel<const T*, Index, Index, Index, T, T*> kTotal("sums.cuh", "total_ker
 }  // namespace
 
 template <class T>
-void total(const T* parts, Index batches, Index count, Index size, T scale, T* out, Place place) {
+void launch_total(const T* parts, Index batches, Index count, Index size, T scale, T* out, Executor executor) {
   const Index results = batches * size, threads = results * kWarp;
-  kTotal<T>.launch(pieces(threads, kThreads), threads_for(threads), place, parts, results, count, size, scale, out);
+  kTotal<T>.launch(ceil_div(threads, kThreads), threads_for(threads), executor, parts, results, count, size, scale,
+                   out);
 }
 
-template void total(const float*, Index, Index, Index, float, float*, Place);
-template void total(const double*, Index, Index, Index, double, double*, Place);
+template void launch_total(const float*, Index, Index, Index, float, float*, Executor);
+template void launch_total(const double*, Index, Index, Index, double, double*, Executor);
 
 void try_loading(Device& device) { device.load(kTotal<float>); }
 

@@ -68,12 +68,12 @@ struct NmsJob {
   const Index* labels;  // (rows), or null
   const Index* order;   // the rows, best score first, for a back end that does not sort
   double threshold;
-  Index* keep;  // receives the rows that stay, best score first
+  Index* keep;  // receives the kept rows, best score first
   void* workspace;
   // For fusion, which takes rectangles only; null for plain NMS.
   void* fused;  // receives a box for each row of `keep`
   // A GPU leaves the clusters' scores to its caller. Unless this is null, it receives each row's cluster, as its
-  // leader's place in `keep`, or -1 for none.
+  // leader's position in `keep`, or -1 for none.
   Index* clusters;
   // The CPU scores them, and orders `keep` and `fused` by that.
   void* fused_scores;  // receives a score for each row of `keep`, of the type of `scores`
@@ -84,8 +84,9 @@ struct NmsJob {
 
 struct Findings;
 
-// The pairs of two sets of boxes whose value is not 0, under a formula that is 0 for boxes apart. NaN is not 0, but as
-// a truth it is false. A back end first counts them, and then lists them in the room that the caller has made.
+// The pairs of two sets of boxes whose value is not 0, under a formula that is 0 for boxes apart. NaN is not 0, but for
+// a boolean formula it is false. A back end first counts them, and then lists them in the room that the caller has
+// made.
 struct SparseJob {
   int formula;
   double options[kMaxOptions];
@@ -99,7 +100,7 @@ struct SparseJob {
   Index* counts;               // (batches * n, the back end's column_chunks): receives the number of pairs in each
   const Index* ends;           // for listing: the cumulative sums of those. The last is above 0
   Index *rows, *columns;       // receive the pairs, by row and then by column. Rows are counted through all batches
-  void* values;                // native; null for a truth
+  void* values;                // native; null for a boolean formula
 };
 
 // A long job asks this now and then, on the thread that started it, and throws Interrupted if the answer is yes.

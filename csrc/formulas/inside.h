@@ -13,7 +13,7 @@ struct Inside : On<Rectangles> {
   static ROTLOSS_INLINE auto value(const Pair<V, Wrt>& q, NoOptions) {
     // A right angle is rounded, and must not tip the outline's points out. An angle of 0 is exact.
     const V slack =
-        only(q.target_axis.sin != 0, abs(q.dx.value) + abs(q.dy.value)) * (V::kSingle ? V(0x1p-22) : V(0x1p-51));
+        only(q.target_axis.sin != 0, abs(q.dx.value) + abs(q.dy.value)) * (V::kIsFloat32 ? V(0x1p-22) : V(0x1p-51));
     return variable<0>(only((abs(q.x.value) - q.t1.value <= slack) & (abs(q.y.value) - q.t2.value <= slack), V(1)));
   }
 };

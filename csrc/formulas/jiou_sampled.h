@@ -77,7 +77,6 @@ struct JiouSampled : On<Rectangles> {
     const int n = options.n, count = n % 2 ? n : n / 2;
     const V step = V(kPi) / count;
     Direction<V> fan[kFan];
-    ROTLOSS_UNROLL
     for (int i = 0; i < kFan; ++i) fan[i] = direction(step * (V(i) + 0.5));
 
     // The team's members take fans in turn.

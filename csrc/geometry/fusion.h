@@ -2,7 +2,7 @@
 // The back ends differ only in how they add up the votes.
 #pragma once
 
-#include "engine/row.h"
+#include "engine/formula.h"
 
 namespace rotloss::ROTLOSS_ISA {
 

@@ -2,7 +2,7 @@
 // side. That keeps float32 accurate for thin boxes and map coordinates, and leaves no absolute epsilon.
 #pragma once
 
-#include "engine/row.h"
+#include "engine/formula.h"
 
 namespace rotloss::ROTLOSS_ISA {
 
@@ -29,7 +29,7 @@ struct Rectangle {
 template <class V>
 ROTLOSS_INLINE Direction<V> direction_between(const Rectangle<V>& a, const Rectangle<V>& b) {
   const V turn = a.angle - b.angle, z = turn * turn;
-  const auto small = z < (V::kSingle ? V(0x1p-6) : V(0x1p-16));
+  const auto small = z < (V::kIsFloat32 ? V(0x1p-6) : V(0x1p-16));
   const V cos = fma(z, fma(z, V(1.0 / 24), V(-0.5)), V(1)),
           sin = fma(z * turn, fma(z, V(1.0 / 120), V(-1.0 / 6)), turn);
   return {select(small, cos, fma(a.axis.cos, b.axis.cos, a.axis.sin * b.axis.sin)),

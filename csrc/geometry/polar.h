@@ -24,7 +24,7 @@ struct PolarBox {
     const V w = box[2], h = box[3], longest = max(max(abs(w), abs(h)), V(kSmallestUnit));
     const V r1 = abs(w) / longest, r2 = abs(h) / longest;
     return {{1 / max(r1, V(kThinnest)), 1 / max(r2, V(kThinnest)), direction(tame_angle(box[4]))},
-            poisoned(only(r1 + r2 > 0, longest * 0.5), box),
+            nan_unless_finite(only(r1 + r2 > 0, longest * 0.5), box),
             only(r1 > kThinnest, flip(V(0.5), w)),
             only(r2 > kThinnest, flip(V(0.5), h))};
   }

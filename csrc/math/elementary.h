@@ -48,7 +48,7 @@ ROTLOSS_INLINE V every_other_term(V x2) {
 // Even and odd terms are summed apart, which halves the chain of dependent instructions.
 template <template <int> class Term, int FloatTerms, int DoubleTerms, class V>
 ROTLOSS_INLINE V series(V x) {
-  constexpr int terms = V::kSingle ? FloatTerms : DoubleTerms;
+  constexpr int terms = V::kIsFloat32 ? FloatTerms : DoubleTerms;
   const V x2 = x * x;
   return fma(every_other_term<Term, 1, terms>(x2), x, every_other_term<Term, 0, terms>(x2));
 }
@@ -56,13 +56,13 @@ ROTLOSS_INLINE V series(V x) {
 // Adding this rounds a small number to an integer, and leaves the integer in the low bits.
 template <class V>
 ROTLOSS_INLINE V rounder() {
-  return V::kSingle ? V(0x1.8p23) : V(0x1.8p52);
+  return V::kIsFloat32 ? V(0x1.8p23) : V(0x1.8p52);
 }
 
 // The nearest integer, ties to even.
 template <class V>
 ROTLOSS_INLINE V nearest_integer(V x) {
-  const V whole = V::kSingle ? V(0x1p23) : V(0x1p52);
+  const V whole = V::kIsFloat32 ? V(0x1p23) : V(0x1p52);
   return select(abs(x) < whole, flip((abs(x) + whole) - whole, x), x);
 }
 
@@ -114,7 +114,7 @@ ROTLOSS_OUTLINE void drop_turns(T* angles, unsigned lanes) {
 template <class V>
 ROTLOSS_INLINE V tame_angle(V angle) {
   using T = typename V::Scalar;
-  const unsigned large = V::lanes(abs(angle) > kLargeAngle);
+  const unsigned large = V::lane_bits(abs(angle) > kLargeAngle);
   if (ROTLOSS_USUALLY(!large)) return angle;
   if constexpr (V::kLanes == 1) {
     return abs(angle) < T(INFINITY) ? V(drop_turns(angle.raw)) : angle;
@@ -136,9 +136,9 @@ ROTLOSS_INLINE Direction<V> direction(V angle) {
   const V rounded = fma(angle, V(2 / kPi), rounder<V>());
   const V quarters = rounded - rounder<V>();
   // pi/2 in three parts, the first two short enough that their products are exact.
-  V x = fma(quarters, V::kSingle ? V(-0x1.922p0) : V(-0x1.921fb544p0), angle);
-  x = fma(quarters, V::kSingle ? V(0x1.2aep-18) : V(-0x1.0b4611a6p-34), x);
-  x = fma(quarters, V::kSingle ? V(0x1.de973ep-31) : V(-0x1.3198a2e037073p-69), x);
+  V x = fma(quarters, V::kIsFloat32 ? V(-0x1.922p0) : V(-0x1.921fb544p0), angle);
+  x = fma(quarters, V::kIsFloat32 ? V(0x1.2aep-18) : V(-0x1.0b4611a6p-34), x);
+  x = fma(quarters, V::kIsFloat32 ? V(0x1.de973ep-31) : V(-0x1.3198a2e037073p-69), x);
   const V z = -(x * x);
   const V s = fma(x * z, series<SinTerm, 4, 8>(z), x), c = fma(z, series<CosTerm, 4, 8>(z), V(1));
   const auto quadrant = rounded.bits();
@@ -190,7 +190,7 @@ struct Exponential {
 // For x up to 80. Far below 0 the exponential is 0.
 template <class V>
 ROTLOSS_INLINE Exponential<V> exponential(V x) {
-  const V lowest = V::kSingle ? V(-87) : V(-708);
+  const V lowest = V::kIsFloat32 ? V(-87) : V(-708);
   const V safe = max(x, lowest);
   const V rounded = fma(safe, V(1.4426950408889634), rounder<V>()), k = rounded - rounder<V>();
   const V r = fma(k, V(-0x1.7f7d1cf79abcap-20), fma(k, V(-0x1.62e4p-1), safe));  // ln 2 in two parts

@@ -1,5 +1,5 @@
 // Real<T>: the number type of every formula, with as many lanes as a register has. Comparisons give masks, and `select`
-// takes the place of branches.
+// takes the place of branches. Real<T, true> has the lanes of two registers, which work in tandem.
 //
 // The build forbids implicit fused multiply-adds, so a*b - b*a is exactly 0 and ties are real ties.
 #pragma once
@@ -8,20 +8,20 @@
 
 namespace rotloss::ROTLOSS_ISA {
 
-template <class T, bool Twice = false>
+template <class T, bool InTandem = false>
 struct Real {
   template <class R>
-  using Registers = std::conditional_t<Twice, native::Twin<R>, R>;
+  using Registers = std::conditional_t<InTandem, native::Tandem<R>, R>;
   using Scalar = T;
   using Word = std::conditional_t<sizeof(T) == 4, std::uint32_t, std::uint64_t>;
   using Raw = Registers<std::conditional_t<sizeof(T) == 4, native::Floats, native::Doubles>>;
   using Bits = Registers<std::conditional_t<sizeof(T) == 4, native::FloatBits, native::DoubleBits>>;
   using Mask = decltype(Raw{} < Raw{});
-  static constexpr bool kTwice = Twice;
+  static constexpr bool kInTandem = InTandem;
   static constexpr int kLanes = sizeof(Raw) / sizeof(T);
-  static constexpr bool kSingle = sizeof(T) == 4;
-  static constexpr int kMantissa = kSingle ? 23 : 52;
-  static constexpr Word kBias = kSingle ? 127 : 1023;
+  static constexpr bool kIsFloat32 = sizeof(T) == 4;
+  static constexpr int kMantissa = kIsFloat32 ? 23 : 52;
+  static constexpr Word kBias = kIsFloat32 ? 127 : 1023;
   static constexpr Word kSign = Word{1} << (8 * sizeof(T) - 1);
 
   Raw raw;
@@ -63,8 +63,8 @@ struct Real {
   friend ROTLOSS_INLINE Real select(Mask mask, Real yes, Real no) { return of(native::select(mask, yes.raw, no.raw)); }
 
   // Bit i is set where lane i of the mask is.
-  static ROTLOSS_INLINE unsigned lanes(Mask mask) { return native::lanes(mask); }
-  static ROTLOSS_INLINE bool any(Mask mask) { return lanes(mask) != 0; }
+  static ROTLOSS_INLINE unsigned lane_bits(Mask mask) { return native::lane_bits(mask); }
+  static ROTLOSS_INLINE bool any(Mask mask) { return lane_bits(mask) != 0; }
 };
 
 // x where the mask is set, and 0 elsewhere, even if x is NaN there.

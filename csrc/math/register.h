@@ -14,7 +14,7 @@
 #define ROTLOSS_UNROLL _Pragma("unroll")
 #define ROTLOSS_TABLE static __constant__ const
 #elif defined(__GNUC__)
-#ifdef ROTLOSS_INLINES_ALL  // see CMakeLists.txt
+#ifdef ROTLOSS_PLAIN_INLINE  // for clang and for sanitizers; see CMakeLists.txt
 #define ROTLOSS_INLINE inline
 #else
 #define ROTLOSS_INLINE inline __attribute__((always_inline))
@@ -61,11 +61,11 @@
 #endif
 #endif
 
-// Are twin registers, below, worth their code? Hardly a machine still runs SSE2.
+// Is a tandem of registers, below, worth its code? Hardly a machine still runs SSE2.
 #if ROTLOSS_BYTES > 16 || (ROTLOSS_BYTES && defined(__aarch64__))
-#define ROTLOSS_TWINS 1
+#define ROTLOSS_TANDEM 1
 #else
-#define ROTLOSS_TWINS 0
+#define ROTLOSS_TANDEM 0
 #endif
 
 // ROTLOSS_ISA names a namespace of its own for each instruction set. Without it the linker could keep the AVX2 copy
@@ -124,7 +124,7 @@ ROTLOSS_DEFINE(double, ::sqrt(a), a < b ? a : b, a > b ? a : b, a * b + c)
 
 // Bit i is set where lane i of the mask is.
 template <class Mask>
-ROTLOSS_INLINE unsigned lanes(Mask mask) {
+ROTLOSS_INLINE unsigned lane_bits(Mask mask) {
 #if ROTLOSS_BYTES == 64
   return sizeof mask[0] == 4 ? _mm512_movepi32_mask((__m512i)mask) : _mm512_movepi64_mask((__m512i)mask);
 #elif defined(ROTLOSS_X86)
@@ -141,22 +141,22 @@ ROTLOSS_INLINE unsigned lanes(Mask mask) {
 // Two registers that act as one. A loss is a long chain of dependent instructions, and two such chains side by side
 // keep a processor about a quarter busier.
 template <class R>
-struct Twin {
+struct Tandem {
   R first, second;
 };
 
-#define ROTLOSS_OPERATOR(op)                                                             \
-  template <class R>                                                                     \
-  ROTLOSS_INLINE auto operator op(Twin<R> a, Twin<R> b) {                                \
-    return Twin<decltype(a.first op b.first)>{a.first op b.first, a.second op b.second}; \
-  }                                                                                      \
-  template <class R, class Number>                                                       \
-  ROTLOSS_INLINE Twin<R> operator op(Twin<R> a, Number b) {                              \
-    return {a.first op b, a.second op b};                                                \
-  }                                                                                      \
-  template <class R, class Number>                                                       \
-  ROTLOSS_INLINE Twin<R> operator op(Number a, Twin<R> b) {                              \
-    return {a op b.first, a op b.second};                                                \
+#define ROTLOSS_OPERATOR(op)                                                               \
+  template <class R>                                                                       \
+  ROTLOSS_INLINE auto operator op(Tandem<R> a, Tandem<R> b) {                              \
+    return Tandem<decltype(a.first op b.first)>{a.first op b.first, a.second op b.second}; \
+  }                                                                                        \
+  template <class R, class Number>                                                         \
+  ROTLOSS_INLINE Tandem<R> operator op(Tandem<R> a, Number b) {                            \
+    return {a.first op b, a.second op b};                                                  \
+  }                                                                                        \
+  template <class R, class Number>                                                         \
+  ROTLOSS_INLINE Tandem<R> operator op(Number a, Tandem<R> b) {                            \
+    return {a op b.first, a op b.second};                                                  \
   }
 // clang-format off
 ROTLOSS_OPERATOR(+) ROTLOSS_OPERATOR(-) ROTLOSS_OPERATOR(*) ROTLOSS_OPERATOR(/)
@@ -166,34 +166,35 @@ ROTLOSS_OPERATOR(&) ROTLOSS_OPERATOR(|) ROTLOSS_OPERATOR(^) ROTLOSS_OPERATOR(<<)
 
 #define ROTLOSS_BOTH(name)                                       \
   template <class R, class... More>                              \
-  ROTLOSS_INLINE auto name(Twin<R> a, Twin<More>... more) {      \
+  ROTLOSS_INLINE auto name(Tandem<R> a, Tandem<More>... more) {      \
     using Result = decltype(name(a.first, more.first...));       \
-    return Twin<Result>{name(a.first, more.first...), name(a.second, more.second...)}; \
+    return Tandem<Result>{name(a.first, more.first...), name(a.second, more.second...)}; \
   }
 ROTLOSS_BOTH(sqrt) ROTLOSS_BOTH(min) ROTLOSS_BOTH(max) ROTLOSS_BOTH(fma)
 #undef ROTLOSS_BOTH
-    // clang-format on
 
-    template <class R>
-    ROTLOSS_INLINE Twin<R> operator-(Twin<R> a) {
+template <class R>
+ROTLOSS_INLINE Tandem<R> operator-(Tandem<R> a) {
   return {-a.first, -a.second};
 }
+// clang-format on
+
 template <class Mask>
-ROTLOSS_INLINE Twin<Mask> operator!(Twin<Mask> a) {
+ROTLOSS_INLINE Tandem<Mask> operator!(Tandem<Mask> a) {
   return {!a.first, !a.second};
 }
 template <class Mask, class R>
-ROTLOSS_INLINE Twin<R> select(Twin<Mask> mask, Twin<R> yes, Twin<R> no) {
+ROTLOSS_INLINE Tandem<R> select(Tandem<Mask> mask, Tandem<R> yes, Tandem<R> no) {
   return {select(mask.first, yes.first, no.first), select(mask.second, yes.second, no.second)};
 }
 template <class To, class From>
-ROTLOSS_INLINE void reinterpret(Twin<To>& to, Twin<From> from) {
+ROTLOSS_INLINE void reinterpret(Tandem<To>& to, Tandem<From> from) {
   reinterpret(to.first, from.first);
   reinterpret(to.second, from.second);
 }
 template <class Mask>
-ROTLOSS_INLINE unsigned lanes(Twin<Mask> mask) {
-  return lanes(mask.first) | lanes(mask.second) << (sizeof mask.first / sizeof mask.first[0]);
+ROTLOSS_INLINE unsigned lane_bits(Tandem<Mask> mask) {
+  return lane_bits(mask.first) | lane_bits(mask.second) << (sizeof mask.first / sizeof mask.first[0]);
 }
 
 }  // namespace rotloss::ROTLOSS_ISA::native

@@ -7,13 +7,13 @@
 #include "cuda/sources.h"
 #include "python/kernels.h"
 
-// Python gives a place as (Device, the stream's handle).
+// Python gives an executor as (Device, the stream's handle).
 template <>
-struct pybind11::detail::type_caster<rotloss::cuda::Place> {
-  PYBIND11_TYPE_CASTER(rotloss::cuda::Place, const_name("tuple[Device, int]"));
+struct pybind11::detail::type_caster<rotloss::cuda::Executor> {
+  PYBIND11_TYPE_CASTER(rotloss::cuda::Executor, const_name("tuple[Device, int]"));
 
-  bool load(handle place, bool) {
-    const auto [device, stream] = place.cast<std::pair<rotloss::cuda::Device*, std::uintptr_t>>();
+  bool load(handle executor, bool) {
+    const auto [device, stream] = executor.cast<std::pair<rotloss::cuda::Device*, std::uintptr_t>>();
     value = {device, reinterpret_cast<void*>(stream)};
     return true;
   }
@@ -35,8 +35,10 @@ inline void define_cuda(py::module_ module) {
   py::register_local_exception<cuda::CannotLoad>(module, "CannotLoad", PyExc_RuntimeError);
   py::class_<cuda::Device>(module, "Device", py::module_local())
       .def(py::init(&open_device))
-      .def("try_loading", cuda::try_loading)
-      .def("load", [](cuda::Device& device, std::size_t position) { device.load(*cuda::catalogue().at(position)); });
+      .def("try_loading", [](cuda::Device& device) { unlocked([&] { cuda::try_loading(device); }); })
+      .def("load", [](cuda::Device& device, std::size_t position) {
+        unlocked([&] { device.load(*cuda::catalogue().at(position)); });
+      });
   define_kernels<cuda::Backend>(module);
   module.def("nms_workspace", cuda::nms_workspace, py::arg("position"), py::arg("is_double"), py::arg("rows"),
              py::arg("fuses"));

@@ -63,13 +63,13 @@ auto unlocked(Work work) {
 // The launchers of one back end, with Python's types.
 template <class Backend>
 struct Launchers {
-  using Place = typename Backend::Place;
+  using Executor = typename Backend::Executor;
 
   // A `pred_axis` of 0 pairs the boxes row by row, and their gradients are stored as the boxes are. Otherwise the job
   // is a matrix, and they are native. A `scale` of None leaves the values unreduced.
   static void evaluate(py::handle formula, const py::tuple& shape, int pred_axis, Tensor pred, Tensor target,
                        Tensor weight, Tensor upstream, py::handle scale, Tensor value, Tensor grad_pred,
-                       Tensor grad_target, Tensor workspace, Place executor) {
+                       Tensor grad_target, Tensor workspace, Executor executor) {
     Job job = {};
     const Traits traits = start_job(job, formula, shape, pred);
     const int rank = static_cast<int>(shape.size()), width = traits.width;
@@ -88,7 +88,7 @@ struct Launchers {
 
   // The (n, m) values of n boxes against m others.
   static void matrix_of_lists(py::handle formula, const py::tuple& shape, Tensor pred, Tensor target, Tensor value,
-                              Place executor) {
+                              Executor executor) {
     Job job = {};
     const Traits traits = start_job(job, formula, shape, pred);
     job.pred_axis = 1;
@@ -100,7 +100,7 @@ struct Launchers {
   }
 
   // Multiplies the rows of a contiguous gradient by `upstream`, in place.
-  static void scale(py::handle formula, const py::tuple& shape, Tensor gradient, Tensor upstream, Place executor) {
+  static void scale(py::handle formula, const py::tuple& shape, Tensor gradient, Tensor upstream, Executor executor) {
     Job job = {};
     const Traits traits = start_job(job, formula, shape, gradient);
     job.pred = job.target = job.grad_pred = contiguous_view(gradient, storage_of(gradient), job.shape, traits.width);
@@ -109,7 +109,7 @@ struct Launchers {
   }
 
   static void polar(Index rows, Index samples, Tensor boxes, Tensor directions, Tensor upstream, Tensor out,
-                    Place executor) {
+                    Executor executor) {
     PolarJob job = {};
     job.is_double = holds_doubles(boxes), job.rows = rows, job.samples = samples;
     job.boxes = data_of(boxes), job.directions = data_of(directions), job.upstream = data_of(upstream);
@@ -119,7 +119,7 @@ struct Launchers {
 
   static Index nms(py::handle formula, Index rows, Tensor boxes, Tensor scores, double threshold, Tensor labels,
                    Tensor order, Tensor keep, Tensor workspace, Tensor fused, Tensor clusters, Tensor fused_scores,
-                   Tensor views, Index view_count, Place executor) {
+                   Tensor views, Index view_count, Executor executor) {
     NmsJob job = {};
     read_formula(job, formula);
     job.is_double = holds_doubles(boxes), job.scores_are_double = holds_doubles(scores);
@@ -146,7 +146,7 @@ struct Launchers {
     return job;
   }
 
-  static py::capsule count_pairs(py::handle given, Tensor counts, Place executor) {
+  static py::capsule count_pairs(py::handle given, Tensor counts, Executor executor) {
     const py::capsule findings(new Findings, [](void* notes) { delete static_cast<Findings*>(notes); });
     SparseJob job = read_sparse_job(given, findings);
     job.counts = data_of<Index>(counts);
@@ -155,7 +155,7 @@ struct Launchers {
   }
 
   static void list_pairs(py::handle given, const py::capsule& findings, Tensor ends, Tensor rows, Tensor columns,
-                         Tensor values, Place executor) {
+                         Tensor values, Executor executor) {
     SparseJob job = read_sparse_job(given, findings);
     job.ends = data_of<Index>(ends), job.rows = data_of<Index>(rows), job.columns = data_of<Index>(columns);
     job.values = data_of(values);

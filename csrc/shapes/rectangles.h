@@ -1,7 +1,7 @@
 // Boxes (cx, cy, w, h, angle), as the geometric formulas take them.
 #pragma once
 
-#include "engine/row.h"
+#include "engine/formula.h"
 #include "geometry/bounds.h"
 #include "geometry/pair.h"
 
@@ -9,7 +9,7 @@ namespace rotloss::ROTLOSS_ISA {
 
 struct Rectangles {
   static constexpr int kWidth = 5, kSideColumn = 2;
-  static constexpr bool kColumnWeights = false;
+  static constexpr bool kColumnWeights = false, kHasBounds = true;
 
   template <class V>
   using Prepared = Rectangle<V>;
@@ -20,13 +20,13 @@ struct Rectangles {
             box[1],
             box[2],
             box[3],
-            poisoned(box[4], Numbers<V, 4>{box[0], box[1], box[2], box[3]}),
+            nan_unless_finite(box[4], Numbers<V, 4>{box[0], box[1], box[2], box[3]}),
             direction(tame_angle(box[4]))};
   }
 
   template <class Formula, unsigned Wrt, class V, class Options>
-  static ROTLOSS_INLINE Row<V, 5> row(const Rectangle<V>& pred, const Rectangle<V>& target, const Numbers<V, 5>&,
-                                      const Options& options) {
+  static ROTLOSS_INLINE Evaluation<V, 5> evaluate(const Rectangle<V>& pred, const Rectangle<V>& target,
+                                                  const Numbers<V, 5>&, const Options& options) {
     // Not const: GCC would keep all of it in memory, and copy its parts there piece by piece.
     Pair<V, kVariables<Wrt>> q(pred, target, Formula::kWiden);
     const auto f = Formula::value(q, options);

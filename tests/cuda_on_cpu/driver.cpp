@@ -1,5 +1,6 @@
 // Stands in for the functions of NVIDIA's driver that csrc/cuda/device.cpp calls, and is as strict about contexts and
-// graph capture. It runs the host's build of a kernel. Given a real cubin, it first checks the kernel's name and the
+// graph capture. It refuses another stream than torch's, and any call that can wait while Python's lock is held.
+// It runs the host's build of a kernel. Given a real cubin, it first checks the kernel's name and the
 // sizes of its parameters against that.
 #include <cxxabi.h>
 
@@ -10,6 +11,8 @@
 #include "cubin.h"
 #include "simulator.h"
 
+extern "C" int PyGILState_Check();
+
 namespace sim {
 namespace {
 
@@ -18,8 +21,10 @@ enum Error {
   kSuccess = 0,
   kInvalidImage = 200,
   kInvalidContext = 201,
+  kInvalidHandle = 400,
   kNotFound = 500,
   kLaunchFailed = 719,
+  kNotPermitted = 800,
   kNotWhileCapturing = 900
 };
 constexpr int kRelaxedCapture = 2;
@@ -43,6 +48,17 @@ void* current_context() { return contexts.empty() ? nullptr : contexts.back(); }
 int fail(Error error, const char* text) {
   reason = text;
   return error;
+}
+
+// What every call that can wait for the GPU must observe.
+int check_caller() {
+  if (PyGILState_Check()) return fail(kNotPermitted, "the caller holds Python's lock");
+  return current_context() ? kSuccess : fail(kInvalidContext, "no context is current");
+}
+
+int check_caller(void* stream) {
+  if (reinterpret_cast<std::uintptr_t>(stream) != settings.stream) return fail(kInvalidHandle, "it is another stream");
+  return check_caller();
 }
 
 // "void name<arguments>(parameters)" gives "name<arguments>".
@@ -104,7 +120,7 @@ int cuThreadExchangeStreamCaptureMode(int* mode) {
 }
 
 int cuModuleLoadData(Module** module, const void* image) {
-  if (!current_context()) return fail(kInvalidContext, "no context is current");
+  if (const int error = check_caller()) return error;
   if (settings.capturing && capture_mode != kRelaxedCapture) return fail(kNotWhileCapturing, "a graph is captured");
   if (settings.load_error) return fail(static_cast<Error>(settings.load_error), "as the test asked");
   *module = new Module{current_context(), image};
@@ -125,17 +141,18 @@ int cuModuleGetFunction(Function** function, Module* module, const char* symbol)
 }
 
 int cuLaunchKernel(Function* function, unsigned blocks, unsigned, unsigned, unsigned threads, unsigned, unsigned,
-                   unsigned, void*, void** arguments, void**) {
+                   unsigned, void* stream, void** arguments, void**) {
+  if (const int error = check_caller(stream)) return error;
   if (function->context != current_context()) return fail(kInvalidContext, "the kernel is of another context");
   const char* const error = run_grid({blocks}, {threads}, [&] { function->kernel->call(arguments); });
   return error ? fail(kLaunchFailed, error) : kSuccess;
 }
 
-int cuStreamSynchronize(void*) { return current_context() ? kSuccess : fail(kInvalidContext, "no context is current"); }
+int cuStreamSynchronize(void* stream) { return check_caller(stream); }
 
 int cuMemcpyDtoHAsync_v2(void* to, const void* from, std::size_t size, void* stream) {
   std::memcpy(to, from, size);
-  return cuStreamSynchronize(stream);
+  return check_caller(stream);
 }
 
 }  // extern "C"

@@ -23,6 +23,7 @@ from rotloss._native import SparseJob
 ROOT = Path(__file__).parent.parent.parent
 SOURCES = Path(os.environ.get("ROTLOSS_CUDA_SOURCES", ROOT / "csrc"))  # scripts/plant_faults.py gives others
 BUILD = SOURCES.parent / "build" / f"cuda_on_cpu-{sys.implementation.cache_tag}"
+STREAM = 0x7F00_0000_0040  # not the default stream, and too large for 32 bits
 LIBC = ctypes.CDLL(None)
 
 
@@ -132,8 +133,9 @@ class SimulatedKernels:
 
 
 class SimulatedBackend(CudaBackend):
-    current_stream = staticmethod(lambda index: 0)
+    current_stream = staticmethod(lambda index: STREAM)
 
     def __init__(self):
         super().__init__(simulated_devices())
         self.kernels, self.settings = SimulatedKernels(), driver().settings
+        self.settings.stream = STREAM

@@ -16,9 +16,10 @@ struct Dimensions {
 struct Settings {
   bool backwards;  // reverses the order of blocks, warps and lanes
   bool check_races;
-  unsigned most_blocks;  // caps each grid, unless 0
-  int load_error;        // what the driver says when it is given a module
-  bool capturing;        // is a graph being captured?
+  unsigned most_blocks;   // caps each grid, unless 0
+  int load_error;         // what the driver says when it is given a module
+  bool capturing;         // is a graph being captured?
+  std::uintptr_t stream;  // the only one that may be used
   std::uint64_t launches;
 };
 extern Settings settings;

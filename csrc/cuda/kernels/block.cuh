@@ -34,9 +34,9 @@ __device__ T block_sum(T x) {
   return x;
 }
 
-// Ends a reducing kernel. A grid of one block writes the result; with more, `total` must follow.
+// Ends a reducing kernel. A grid of one block writes the result; with more, launch_total must follow.
 template <class T>
-__device__ void leave_sum(const Job& job, T sum, T scale) {
+__device__ void write_block_sum(const Job& job, T sum, T scale) {
   sum = block_sum(sum);
   if (threadIdx.x != 0) return;
   if (gridDim.x == 1) *static_cast<T*>(job.value.data) = sum * scale;

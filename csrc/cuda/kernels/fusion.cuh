@@ -55,14 +55,14 @@ __global__ void __launch_bounds__(kThreads) move_leaders_kernel(const NmsJob job
   for (Index rank = Index{blockIdx.x} * kThreads + threadIdx.x; rank < job.rows; rank += Index{gridDim.x} * kThreads) {
     const int leader = clusters.leaders[rank];
     const Index row = job.order[rank];
-    if (job.clusters) job.clusters[row] = leader == kNoLeader ? -1 : clusters.sums[leader].place;
+    if (job.clusters) job.clusters[row] = leader == kNoLeader ? -1 : clusters.sums[leader].position;
     if (leader != rank) continue;
     const ClusterSums sums = clusters.sums[rank];
     const double weight = static_cast<long long>(sums.weight) * unit_of(sums, kAngleColumn, bits);
     ROTLOSS_UNROLL
     for (int i = 0; i < 5; ++i) {
       const double pull = static_cast<long long>(sums.pull[i]) * unit_of(sums, i, bits);
-      static_cast<T*>(job.fused)[5 * Index{sums.place} + i] =
+      static_cast<T*>(job.fused)[5 * Index{sums.position} + i] =
           fused_number(i, static_cast<const T*>(job.boxes)[5 * row + i], pull, weight);
     }
   }

@@ -29,8 +29,8 @@ ROTLOSS_INLINE Numbers<Real<T>, W> read_box(const View& view, Index offset) {
     ROTLOSS_UNROLL
     for (int i = 0; i < W; ++i) {
       const Half half = i < view.width ? from[i * view.column] : 0;
-      box[i] =
-          view.storage == Storage::float16 ? widen<Storage::float16>(half) : flushed<T>(widen<Storage::bfloat16>(half));
+      box[i] = view.storage == Storage::float16 ? to_float<Storage::float16>(half)
+                                                : flushed<T>(to_float<Storage::bfloat16>(half));
     }
   } else if (W > 1 && (view.column != 1 || view.width != W)) {
     const T* from = static_cast<const T*>(view.data) + offset;
@@ -53,7 +53,7 @@ ROTLOSS_INLINE void write_gradient(const View& view, Index offset, T x) {
     static_cast<T*>(view.data)[offset] = x;
   } else {
     static_cast<Half*>(view.data)[offset] =
-        view.storage == Storage::float16 ? narrow<Storage::float16>(x) : narrow<Storage::bfloat16>(x);
+        view.storage == Storage::float16 ? from_float<Storage::float16>(x) : from_float<Storage::bfloat16>(x);
   }
 }
 
@@ -67,10 +67,10 @@ ROTLOSS_INLINE void write_value(const View& view, Index offset, T x) {
 
 // A pair's weight, and those of its numbers. The view is present.
 template <class Shape, class T>
-ROTLOSS_INLINE Real<T> read_weight(const View& view, Index offset, Numbers<Real<T>, Shape::kWidth>& columns) {
+ROTLOSS_INLINE Real<T> read_weight(const View& view, Index offset, Numbers<Real<T>, Shape::kWidth>& column_weights) {
   if (view.width == 1) return read_number<T>(view, offset);
-  columns = read_box<Shape::kWidth, T>(view, offset);
-  return weight_of_columns<Shape>(columns);
+  column_weights = read_box<Shape::kWidth, T>(view, offset);
+  return weight_of_columns<Shape>(column_weights);
 }
 
 }  // namespace rotloss::cuda

@@ -1,5 +1,10 @@
-// Greedy NMS in rounds of kRound boxes, so that memory stays linear. A round marks who would remove whom among its
-// own boxes, settles them, and lets the survivors remove later boxes. A box's rank is its place in order of score.
+// Greedy NMS in rounds of kRoundSize boxes, so that memory stays linear.
+//
+// A box's rank is its position in order of score, and its seat is its position in its round. A box marks a worse one
+// that it would remove if it were kept. Each round has three kernels:
+//   mark    finds the marks among the round's own boxes
+//   settle  decides which of those boxes are kept
+//   sweep   lets the kept boxes remove boxes of later rounds
 #pragma once
 
 #include "cuda/kernels/fusion.cuh"
@@ -8,180 +13,201 @@
 
 namespace rotloss::cuda {
 
+// The word with only its lowest set bit left.
+ROTLOSS_INLINE Word lowest_set(Word bits) { return bits & (0 - bits); }
+
+// Runs once, before the rounds, with a thread to each rank.
 template <class Formula, class T>
-__global__ void __launch_bounds__(kThreads) prepare_kernel(const NmsJob job, const NmsState<Formula, T> s) {
+__global__ void __launch_bounds__(kThreads) prepare_kernel(const NmsJob job, const NmsState<Formula, T> state) {
   using Shape = typename Formula::Shape;
-  const Index padded = pieces(s.rows, kWarp) * kWarp;
+  const Index padded = ceil_div(state.rows, kWarp) * kWarp;
   for (Index rank = Index{blockIdx.x} * kThreads + threadIdx.x; rank < padded; rank += Index{gridDim.x} * kThreads) {
-    const Index row = job.order[rank < s.rows ? rank : 0];
+    const Index row = job.order[rank < state.rows ? rank : 0];
     const auto box = Shape::prepare(read_box<Shape::kWidth>(static_cast<const T*>(job.boxes) + Shape::kWidth * row));
     const T score = static_cast<const T*>(job.scores)[row];
-    const Word alive = __ballot_sync(kWholeWarp, rank < s.rows && box.angle * 0 == 0 && score == score);
-    s.bounds[rank] = bounds_of(box);
-    if (rank < s.rows) s.boxes[rank] = box;
-    if (rank < s.rows && s.labels) s.labels[rank] = job.labels[row];
-    if (rank < s.rows && s.clusters.leaders) {
-      s.clusters.leaders[rank] = alive >> rank % kWarp & 1 ? kLeaderUnknown : kNoLeader;
+    const Word alive = __ballot_sync(kWholeWarp, rank < state.rows && box.angle * 0 == 0 && score == score);
+    state.bounds[rank] = bounds_of(box);
+    if (rank < state.rows) state.boxes[rank] = box;
+    if (rank < state.rows && state.labels) state.labels[rank] = job.labels[row];
+    if (rank < state.rows && state.clusters.leaders) {
+      state.clusters.leaders[rank] = alive >> rank % kWarp & 1 ? kLeaderUnknown : kNoLeader;
     }
-    if (rank % kWarp == 0) s.alive[rank / kWarp] = alive;
-    for (int part = 0; part < kParts && rank < s.places; ++part) s.marked[kParts * rank + part] = 0;
-    if (rank < 2) s.counts[rank] = 0;
+    if (rank % kWarp == 0) state.alive[rank / kWarp] = alive;
+    for (int part = 0; part < kSummaryWords && rank < state.seats; ++part) {
+      state.mark_summaries[kSummaryWords * rank + part] = 0;
+    }
+    if (rank == 0) *state.kept_counts = {0, 0};
   }
 }
 
-// Which of 32 boxes, with these bounds and the ranks rank_of(i), would remove the box `rank`? Only those of `among`
-// count. They are sifted first, so that a warp's few hits are evaluated side by side.
+// Which of 32 boxes, with these bounds and the ranks rank_of(i), mark the box `rank`? Only the `eligible` ones count.
+// They are all culled by their bounds first, so that a warp's few remaining pairs are evaluated side by side.
 template <bool FirstOnly, class Formula, class T, class RankOf>
-ROTLOSS_INLINE Word removers(const NmsState<Formula, T>& s, Index rank, const Bounds<Real<T>>* bounds, Word among,
-                             RankOf rank_of) {
-  const auto own = s.bounds[rank];
+ROTLOSS_INLINE Word marks_on(const NmsState<Formula, T>& state, Index rank, const Bounds<Real<T>>* bounds,
+                             Word eligible, RankOf rank_of) {
+  const auto own = state.bounds[rank];
   Word near = 0, found = 0;
   ROTLOSS_UNROLL
   for (int i = 0; i < kWarp; ++i) {
     const auto other = bounds[i];  // a copy is one load
     near |= may_meet(own, other) ? 1u << i : 0;
   }
-  near &= among;
-  for (Word left = s.labels ? near : 0; left; left &= left - 1) {
-    if (s.labels[rank_of(__ffs(left) - 1)] != s.labels[rank]) near ^= left & (0 - left);
+  near &= eligible;
+  for (Word remaining = state.labels ? near : 0; remaining; remaining &= remaining - 1) {
+    if (state.labels[rank_of(__ffs(remaining) - 1)] != state.labels[rank]) near ^= lowest_set(remaining);
   }
   for (; near && !(FirstOnly && found); near &= near - 1) {
-    if (suppresses<Formula>(s.boxes[rank_of(__ffs(near) - 1)], s.boxes[rank], s.options, Real<T>(s.threshold))) {
-      found |= near & (0 - near);
-    }
+    const auto overlap = Formula::Shape::template evaluate<Formula, kNoGrad, Real<T>>(
+        state.boxes[rank_of(__ffs(near) - 1)], state.boxes[rank], {}, state.options);
+    if (suppresses(overlap.value, Real<T>(state.threshold))) found |= lowest_set(near);
   }
   return found;
 }
 
 // A thread to each box of the round and each word of better boxes.
 template <class Formula, class T>
-__global__ void __launch_bounds__(kThreads) mark_kernel(const NmsState<Formula, T> s, Index first, int words) {
-  const int across = static_cast<int>(pieces(words * kWarp, kThreads));
-  for (int task = blockIdx.x; task < words * across; task += gridDim.x) {
-    const int w = task / across, j = task % across * kThreads + threadIdx.x;
-    if (j <= w * kWarp || j >= words * kWarp) continue;
-    const Word* alive = s.alive + first / kWarp;
-    const Word among = alive[w] & (j / kWarp == w ? (1u << j % kWarp) - 1 : ~0u);
-    if (!among || !(alive[j / kWarp] >> j % kWarp & 1)) continue;
-    const Index base = first + w * kWarp;
-    if (const Word found = removers<false>(s, first + j, s.bounds + base, among, [&](int i) { return base + i; })) {
-      s.marks[w * s.places + j] = found;
-      atomicOr(&s.marked[kParts * j + w / kWarp], 1u << w % kWarp);
+__global__ void __launch_bounds__(kThreads)
+    mark_kernel(const NmsState<Formula, T> state, Index round_start, int words) {
+  const int blocks_across = static_cast<int>(ceil_div(words * kWarp, kThreads));
+  for (int task = blockIdx.x; task < words * blocks_across; task += gridDim.x) {
+    const int w = task / blocks_across, seat = task % blocks_across * kThreads + threadIdx.x;
+    if (seat <= w * kWarp || seat >= words * kWarp) continue;
+    const Word* alive = state.alive + round_start / kWarp;
+    const Word eligible = alive[w] & (seat / kWarp == w ? (1u << seat % kWarp) - 1 : ~0u);
+    if (!eligible || !(alive[seat / kWarp] >> seat % kWarp & 1)) continue;
+    const Index base = round_start + w * kWarp;
+    if (const Word found = marks_on<false>(state, round_start + seat, state.bounds + base, eligible,
+                                           [&](int i) { return base + i; })) {
+      state.marks[w * state.seats + seat] = found;
+      atomicOr(&state.mark_summaries[kSummaryWords * seat + w / kWarp], 1u << w % kWarp);
     }
   }
 }
 
-// The place of the best kept box among those that mark the box at place j. `marked` tells which words hold its marks.
+// The seat of the best kept box among those that mark the box in `seat`. `summary` tells which words hold its marks.
 template <class Formula, class T>
-ROTLOSS_INLINE int best_remover(const NmsState<Formula, T>& s, int j, const Word (&marked)[kParts], const Word* kept) {
+ROTLOSS_INLINE int best_remover(const NmsState<Formula, T>& state, int seat, const Word (&summary)[kSummaryWords],
+                                const Word* kept) {
   ROTLOSS_UNROLL
-  for (int p = 0; p < kParts; ++p) {
-    for (Word left = marked[p]; left; left &= left - 1) {
-      const int w = p * kWarp + __ffs(left) - 1;
-      if (const Word removing = s.marks[w * s.places + j] & kept[w]) return w * kWarp + __ffs(removing) - 1;
+  for (int part = 0; part < kSummaryWords; ++part) {
+    for (Word remaining = summary[part]; remaining; remaining &= remaining - 1) {
+      const int w = part * kWarp + __ffs(remaining) - 1;
+      if (const Word removing = state.marks[w * state.seats + seat] & kept[w]) return w * kWarp + __ffs(removing) - 1;
     }
   }
-  return j;
+  return seat;
 }
 
-// One block, a thread to a box. A box goes once a box that marks it stays, and stays once all that mark it have gone.
-// So the steps are as many as the longest chain of marks, and each settles at least one more warp.
+// One block, a thread to a box. A box is removed once a box that marks it is kept, and is kept once all that mark it
+// are removed. So there are as many steps as the longest chain of marks, and each settles at least one more warp.
 template <class Formula, class T>
-__global__ void __launch_bounds__(kSettlers, 1)
-    settle_kernel(const NmsState<Formula, T> s, Index first, int words, const Index* order, Index* keep) {
-  __shared__ Word kept[kWords], open[kWords];
+__global__ void __launch_bounds__(kSettleThreads, 1)
+    settle_kernel(const NmsState<Formula, T> state, Index round_start, int words, const Index* order, Index* keep) {
+  __shared__ Word kept[kWordsInARound], unsettled[kWordsInARound];
   const int lane = threadIdx.x % kWarp, warp = threadIdx.x / kWarp, warps = blockDim.x / kWarp;
-  const Index earlier = s.counts[1];
-  int survivors = 0;
-  for (int start = 0; start < words; start += warps) {
-    const int word = start + warp, j = word * kWarp + lane;
+  const Index kept_earlier = state.kept_counts->so_far;
+  int kept_count = 0;
+  for (int first_word = 0; first_word < words; first_word += warps) {
+    const int word = first_word + warp, seat = word * kWarp + lane;
     const bool present = word < words;
-    Word my_open = present ? s.alive[first / kWarp + word] : 0, my_kept = 0;
-    Word marked[kParts], parts[kParts];  // all words that mark the box, and those that are still to be looked at
+    Word warp_unsettled = present ? state.alive[round_start / kWarp + word] : 0, warp_kept = 0;
+    Word summary[kSummaryWords], unchecked[kSummaryWords];  // words with marks: all, and those not yet ruled out
     ROTLOSS_UNROLL
-    for (int p = 0; p < kParts; ++p) marked[p] = parts[p] = present ? s.marked[kParts * j + p] : 0;
-    const bool takes_part = my_open >> lane & 1;
-    const Index row = takes_part ? order[first + j] : 0;
-    const auto bounds = s.bounds[present ? first + j : 0];
-    // Marks from the box's own warp are settled by votes, and the others through shared memory.
-    Word neighbours = 0;
+    for (int part = 0; part < kSummaryWords; ++part) {
+      summary[part] = unchecked[part] = present ? state.mark_summaries[kSummaryWords * seat + part] : 0;
+    }
+    const bool is_alive = warp_unsettled >> lane & 1;
+    const Index row = is_alive ? order[round_start + seat] : 0;
+    const auto bounds = state.bounds[present ? round_start + seat : 0];
+    // Marks from the box's own warp are settled by ballots, and the others through shared memory.
+    Word marks_from_warp = 0;
     ROTLOSS_UNROLL
-    for (int p = 0; p < kParts; ++p) {
-      if (parts[p]) s.marked[kParts * j + p] = 0;  // for the next round
-      if (p == word / kWarp && parts[p] >> word % kWarp & 1) {
-        neighbours = s.marks[word * s.places + j];
-        parts[p] ^= 1u << word % kWarp;
+    for (int part = 0; part < kSummaryWords; ++part) {
+      if (unchecked[part]) state.mark_summaries[kSummaryWords * seat + part] = 0;  // for the next round
+      if (part == word / kWarp && unchecked[part] >> word % kWarp & 1) {
+        marks_from_warp = state.marks[word * state.seats + seat];
+        unchecked[part] ^= 1u << word % kWarp;
       }
     }
-    if (present && lane == 0) kept[word] = 0, open[word] = my_open;
+    if (present && lane == 0) kept[word] = 0, unsettled[word] = warp_unsettled;
 
-    while (__syncthreads_or(my_open != 0)) {
-      bool goes = false, waits = false;
+    while (__syncthreads_or(warp_unsettled != 0)) {
+      bool is_removed = false, must_wait = false;
       ROTLOSS_UNROLL
-      for (int p = 0; p < kParts; ++p) {
-        while (parts[p] && !goes && !waits && my_open >> lane & 1) {
-          const int w = p * kWarp + __ffs(parts[p]) - 1;
-          const Word marks = s.marks[w * s.places + j];
-          goes = marks & kept[w], waits = marks & open[w];
-          if (!waits) parts[p] &= parts[p] - 1;
+      for (int part = 0; part < kSummaryWords; ++part) {
+        while (unchecked[part] && !is_removed && !must_wait && warp_unsettled >> lane & 1) {
+          const int w = part * kWarp + __ffs(unchecked[part]) - 1;
+          const Word marks = state.marks[w * state.seats + seat];
+          is_removed = marks & kept[w], must_wait = marks & unsettled[w];
+          if (!must_wait) unchecked[part] &= unchecked[part] - 1;
         }
       }
-      for (Word settled = my_open; settled; my_open &= ~settled) {
-        const bool undecided = my_open >> lane & 1;
-        goes = goes || neighbours & my_kept;
-        const Word staying = __ballot_sync(kWholeWarp, undecided && !goes && !waits && !(neighbours & my_open));
-        settled = staying | __ballot_sync(kWholeWarp, undecided && goes);
-        my_kept |= staying;
+      for (Word settled = warp_unsettled; settled; warp_unsettled &= ~settled) {
+        const bool is_unsettled = warp_unsettled >> lane & 1;
+        is_removed = is_removed || marks_from_warp & warp_kept;
+        const Word newly_kept =
+            __ballot_sync(kWholeWarp, is_unsettled && !is_removed && !must_wait && !(marks_from_warp & warp_unsettled));
+        settled = newly_kept | __ballot_sync(kWholeWarp, is_unsettled && is_removed);
+        warp_kept |= newly_kept;
       }
       __syncthreads();
-      if (present && lane == 0) kept[word] = my_kept, open[word] = my_open;
+      if (present && lane == 0) kept[word] = warp_kept, unsettled[word] = warp_unsettled;
     }
 
-    // Lane w counts warp w's survivors; then a running sum over the lanes.
-    int before = lane < warps && start + lane < words ? __popc(kept[start + lane]) : 0;
+    // Lane w counts the boxes that warp w has kept. A running sum over the lanes then gives each box its position.
+    int running_count = lane < warps && first_word + lane < words ? __popc(kept[first_word + lane]) : 0;
     for (int step = 1; step < kWarp; step *= 2) {
-      const int more = __shfl_sync(kWholeWarp, before, lane - step);
-      if (lane >= step) before += more;
+      const int more = __shfl_sync(kWholeWarp, running_count, lane - step);
+      if (lane >= step) running_count += more;
     }
-    const int place = survivors + __shfl_sync(kWholeWarp, before, warp) - __popc(my_kept >> lane);
-    survivors += __shfl_sync(kWholeWarp, before, kWarp - 1);
-    if (my_kept >> lane & 1) keep[earlier + place] = row, s.survivors[place] = j, s.survivor_bounds[place] = bounds;
-    if (takes_part && s.clusters.leaders) {
-      const bool stays = my_kept >> lane & 1;
-      s.clusters.leaders[first + j] = static_cast<int>(first) + (stays ? j : best_remover(s, j, marked, kept));
-      if (stays) s.clusters.sums[first + j] = {0, {}, kLowestExponent, static_cast<int>(earlier) + place};
+    const int position = kept_count + __shfl_sync(kWholeWarp, running_count, warp) - __popc(warp_kept >> lane);
+    kept_count += __shfl_sync(kWholeWarp, running_count, kWarp - 1);
+    const bool is_kept = warp_kept >> lane & 1;
+    if (is_kept) {
+      keep[kept_earlier + position] = row;
+      state.kept_seats[position] = seat;
+      state.kept_bounds[position] = bounds;
+    }
+    if (is_alive && state.clusters.leaders) {
+      state.clusters.leaders[round_start + seat] =
+          static_cast<int>(round_start) + (is_kept ? seat : best_remover(state, seat, summary, kept));
+      if (is_kept) {
+        state.clusters.sums[round_start + seat] = {0, {}, kLowestExponent, static_cast<int>(kept_earlier) + position};
+      }
     }
   }
   // The sweep reads whole words of bounds.
-  if (warp == 0 && survivors % kWarp && lane >= survivors % kWarp)
-    s.survivor_bounds[survivors / kWarp * kWarp + lane] = {0, 0, 0, 0};
-  if (threadIdx.x == 0) s.counts[0] = survivors, s.counts[1] = earlier + survivors;
+  if (warp == 0 && kept_count % kWarp && lane >= kept_count % kWarp) {
+    state.kept_bounds[kept_count / kWarp * kWarp + lane] = {0, 0, 0, 0};
+  }
+  if (threadIdx.x == 0) state.kept_counts->in_round = kept_count, state.kept_counts->so_far = kept_earlier + kept_count;
 }
 
-// A thread to each box after the full round that starts at `first`, and each kSweepWords words of its survivors.
+// A thread to each box after this round, which is a full one, and to each kSweepWords words of the round's kept boxes.
 template <class Formula, class T>
-__global__ void __launch_bounds__(kThreads) sweep_kernel(const NmsState<Formula, T> s, Index first) {
-  const int survivors = static_cast<int>(s.counts[0]), lane = threadIdx.x % kWarp;
-  const Index across = pieces(s.rows - first - kRound, kThreads);
-  for (Index task = blockIdx.x; task < across * pieces(survivors, kSweepWords * kWarp); task += gridDim.x) {
-    const Index rank = first + kRound + task % across * kThreads + threadIdx.x;
-    if (rank - lane >= s.rows) continue;
-    const int begin = static_cast<int>(task / across) * kSweepWords * kWarp;
-    // Other blocks remove boxes meanwhile, which only saves work. For fusion, a box that a worse survivor has removed
+__global__ void __launch_bounds__(kThreads) sweep_kernel(const NmsState<Formula, T> state, Index round_start) {
+  const int kept_count = static_cast<int>(state.kept_counts->in_round), lane = threadIdx.x % kWarp;
+  const Index blocks_across = ceil_div(state.rows - round_start - kRoundSize, kThreads);
+  for (Index task = blockIdx.x; task < blocks_across * ceil_div(kept_count, kSweepWords * kWarp); task += gridDim.x) {
+    const Index rank = round_start + kRoundSize + task % blocks_across * kThreads + threadIdx.x;
+    if (rank - lane >= state.rows) continue;
+    const int begin = static_cast<int>(task / blocks_across) * kSweepWords * kWarp;
+    // Other blocks remove boxes meanwhile, which only saves work. For fusion, a box that a worse kept box has removed
     // may still have a better leader among these.
-    Word* const word = s.alive + rank / kWarp;
-    int* const leaders = s.clusters.leaders;
-    const bool wanted =
-        leaders ? rank < s.rows && __ldcg(leaders + rank) > first + s.survivors[begin] : __ldcg(word) >> lane & 1;
-    bool goes = false;
-    for (int k = begin; k < begin + kSweepWords * kWarp && k < survivors && wanted && !goes; k += kWarp) {
-      const Word among = survivors - k < kWarp ? (1u << (survivors - k)) - 1 : ~0u;
-      const auto rank_of = [&](int i) { return first + s.survivors[k + i]; };
-      const Word remover = removers<true>(s, rank, s.survivor_bounds + k, among, rank_of);
+    Word* const word = state.alive + rank / kWarp;
+    int* const leaders = state.clusters.leaders;
+    const bool needs_sweep = leaders
+                                 ? rank < state.rows && __ldcg(leaders + rank) > round_start + state.kept_seats[begin]
+                                 : __ldcg(word) >> lane & 1;
+    bool is_removed = false;
+    for (int k = begin; k < begin + kSweepWords * kWarp && k < kept_count && needs_sweep && !is_removed; k += kWarp) {
+      const Word eligible = kept_count - k < kWarp ? (1u << (kept_count - k)) - 1 : ~0u;
+      const auto rank_of = [&](int i) { return round_start + state.kept_seats[k + i]; };
+      const Word remover = marks_on<true>(state, rank, state.kept_bounds + k, eligible, rank_of);
       if (remover && leaders) atomicMin(leaders + rank, static_cast<int>(rank_of(__ffs(remover) - 1)));
-      goes = remover;
+      is_removed = remover;
     }
-    if (const Word gone = __ballot_sync(kWholeWarp, goes); gone && lane == 0) atomicAnd(word, ~gone);
+    if (const Word removed = __ballot_sync(kWholeWarp, is_removed); removed && lane == 0) atomicAnd(word, ~removed);
   }
 }
 

@@ -1,8 +1,11 @@
-// One pair under any formula, with the rules that all of them share: weights, unused pairs and non-finite boxes.
+// What a formula may state, and the rules that all formulas share: weights, unused pairs and non-finite boxes.
 //
-// A shape says what a box is: its `kWidth`, the `Prepared` form that holds all work on one box alone, `prepare`, and
-// `row<Formula, Wrt>`, which sets two prepared boxes before the formula. A prepared box's `angle` is finite only if the
-// box is.
+// A shape, such as Rectangles, says what a box is. It has:
+//   kWidth                  how many numbers a box has
+//   kColumnWeights          does it apply a weight for each of those itself?
+//   kHasBounds              does geometry/bounds.h apply to it?
+//   Prepared, prepare       a box after all the work that needs no other box. Its `angle` is finite only if the box is
+//   evaluate<Formula, Wrt>  the formula's value and gradients for two prepared boxes
 #pragma once
 
 #include "engine/options.h"
@@ -10,9 +13,10 @@
 
 namespace rotloss::ROTLOSS_ISA {
 
-// Which boxes to differentiate by.
+// The values of `Wrt`, which says with respect to which boxes a formula is differentiated.
 enum : unsigned { kNoGrad = 0, kGradPred = 1, kGradTarget = 2, kGradBoth = 3 };
 
+// The numbers of a box, or of a gradient by one. On the CPU each is a register, with a box in each lane.
 template <class V, int Width>
 struct Numbers {
   V at[Width];
@@ -21,8 +25,9 @@ struct Numbers {
   ROTLOSS_INLINE const V& operator[](int i) const { return at[i]; }
 };
 
+// What a formula gives for a pair.
 template <class V, int Width>
-struct Row {
+struct Evaluation {
   V value;
   Numbers<V, Width> grad_pred, grad_target;
 };
@@ -51,15 +56,15 @@ struct On {
   static constexpr int kPredWidth = 0;
   // Keep every side above 0? An ellipse or a Gaussian needs a width.
   static constexpr bool kWiden = false;
-  // Is the value 0 unless the boxes' bounds may meet? All pairs then skips the others.
+  // Is the value 0 unless the boxes' bounds may meet? A matrix then skips the other pairs.
   static constexpr bool kZeroApart = false;
-  // Is the value a truth, with no gradient?
+  // Is the value true or false, with no gradient?
   static constexpr bool kBoolean = false;
   // Does NMS use it?
   static constexpr bool kSuppresses = false;
   // Does `value` take a team as its third argument, and share a long sum among its members?
   static constexpr bool kShareable = false;
-  // Is it more code than the exact IoU? Then AVX2 takes its gradient one register at a time; see cpu/line.h.
+  // Is it more code than the exact IoU? Then AVX2 uses no tandem for its gradient; see cpu/line.h.
   static constexpr bool kLong = false;
 
   // The time that a pair takes, where a closed form takes 1.
@@ -74,7 +79,7 @@ constexpr int kPredWidthOf = Formula::kPredWidth ? Formula::kPredWidth : Formula
 
 // x for a finite box, and NaN otherwise.
 template <class V, int Width>
-ROTLOSS_INLINE V poisoned(V x, const Numbers<V, Width>& box) {
+ROTLOSS_INLINE V nan_unless_finite(V x, const Numbers<V, Width>& box) {
   ROTLOSS_UNROLL
   for (int i = 0; i < Width; ++i) x = fma(box[i], V(0), x);
   return x;
@@ -82,16 +87,18 @@ ROTLOSS_INLINE V poisoned(V x, const Numbers<V, Width>& box) {
 
 // A product in which 0 beats NaN and infinity, so that a pair that is not used adds nothing.
 template <class V>
-ROTLOSS_INLINE V times(V a, V b) {
+ROTLOSS_INLINE V times_or_zero(V a, V b) {
   return only((a != 0) & (b != 0), a * b);
 }
 
-// The weight of a pair that has one for each number. A shape with `kColumnWeights` applies those itself.
+// A pair's one weight, where the caller gave a weight for each column of a box: their mean. A shape with
+// `kColumnWeights` applies them itself, and gets 1 unless all are 0.
 template <class Shape, class V>
-ROTLOSS_INLINE V weight_of_columns(const Numbers<V, Shape::kWidth>& columns) {
+ROTLOSS_INLINE V weight_of_columns(const Numbers<V, Shape::kWidth>& column_weights) {
   V sum = 0;
   ROTLOSS_UNROLL
-  for (int i = 0; i < Shape::kWidth; ++i) sum = sum + (Shape::kColumnWeights ? abs(columns[i]) : columns[i]);
+  for (int i = 0; i < Shape::kWidth; ++i)
+    sum = sum + (Shape::kColumnWeights ? abs(column_weights[i]) : column_weights[i]);
   return Shape::kColumnWeights ? only(sum != 0, V(1)) : sum / Shape::kWidth;
 }
 
@@ -104,19 +111,20 @@ ROTLOSS_INLINE Numbers<V, Width> scaled_where(typename V::Mask used, Numbers<V, 
 
 // A weight of 0 gives zeros, and otherwise a box that is not finite gives NaN. `scale` multiplies the gradients only.
 template <class Formula, unsigned Wrt, class V, class Prepared, int Width, class Options>
-ROTLOSS_INLINE Row<V, Width> weighted_row(const Prepared& pred, const Prepared& target, V weight,
-                                          const Numbers<V, Width>& columns, const Options& options, V scale) {
+ROTLOSS_INLINE Evaluation<V, Width> evaluate_weighted(const Prepared& pred, const Prepared& target, V weight,
+                                                      const Numbers<V, Width>& column_weights, const Options& options,
+                                                      V scale) {
   const auto used = weight != 0;
-  const V k = fma(pred.angle, V(0), fma(target.angle, V(0), weight));
-  const auto row = Formula::Shape::template row<Formula, Wrt, V>(pred, target, columns, options);
-  return {only(used, row.value * k), scaled_where(used, row.grad_pred, k * scale),
-          scaled_where(used, row.grad_target, k * scale)};
+  const V factor = fma(pred.angle, V(0), fma(target.angle, V(0), weight));
+  const auto result = Formula::Shape::template evaluate<Formula, Wrt, V>(pred, target, column_weights, options);
+  return {only(used, result.value * factor), scaled_where(used, result.grad_pred, factor * scale),
+          scaled_where(used, result.grad_target, factor * scale)};
 }
 
 template <class V, int Width>
-ROTLOSS_INLINE Numbers<V, Width> times(Numbers<V, Width> gradient, V upstream) {
+ROTLOSS_INLINE Numbers<V, Width> times_or_zero(Numbers<V, Width> gradient, V upstream) {
   ROTLOSS_UNROLL
-  for (int i = 0; i < Width; ++i) gradient[i] = times(gradient[i], upstream);
+  for (int i = 0; i < Width; ++i) gradient[i] = times_or_zero(gradient[i], upstream);
   return gradient;
 }
 
@@ -127,17 +135,23 @@ ROTLOSS_INLINE void add(Numbers<V, Width>& sum, const Numbers<V, Width>& term) {
 }
 
 template <int Width, class V>
-ROTLOSS_INLINE Numbers<V, Width> all(V x) {
+ROTLOSS_INLINE Numbers<V, Width> filled(V x) {
   Numbers<V, Width> numbers;
   ROTLOSS_UNROLL
   for (int i = 0; i < Width; ++i) numbers[i] = x;
   return numbers;
 }
 
-// The rule of NMS: does `kept` remove `other`? Both are finite.
 template <class Formula, class V, class Prepared, class Options>
-ROTLOSS_INLINE auto suppresses(const Prepared& kept, const Prepared& other, const Options& options, V threshold) {
-  return Formula::Shape::template row<Formula, kNoGrad, V>(kept, other, {}, options).value > threshold;
+ROTLOSS_INLINE V unweighted_value(const Prepared& pred, const Prepared& target, const Options& options) {
+  return evaluate_weighted<Formula, kNoGrad>(pred, target, V(1), filled<Formula::Shape::kWidth>(V(1)), options, V(1))
+      .value;
+}
+
+// The rule of NMS: does a kept box remove a worse one with which it has this overlap?
+template <class V>
+ROTLOSS_INLINE auto suppresses(V overlap, V threshold) {
+  return overlap > threshold;
 }
 
 }  // namespace rotloss::ROTLOSS_ISA
