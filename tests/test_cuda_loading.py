@@ -2,12 +2,14 @@
 
 import ctypes
 import functools
+import locale
 import os
 import re
 import sys
 import warnings
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -24,7 +26,12 @@ CATALOGUE = {name: (position, header, sizes) for position, (header, name, sizes)
 SMALL = "cuda/kernels/sums.cuh", "rotloss::cuda::total_kernel<float>"
 
 needs_nvrtc = pytest.mark.skipif(not rotloss.backends().cuda_version, reason="this torch has no NVRTC")
-needs_stand_in = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")
+needs_linux = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")
+
+
+def needs_stand_in(test):
+    """The quick tests leave these out, since the stand-in takes a minute to build."""
+    return pytest.mark.cuda_on_cpu(needs_linux(test))
 
 
 @pytest.fixture(autouse=True)
@@ -107,6 +114,44 @@ def test_a_gpu_that_nvrtc_does_not_know_gets_ptx():
 def test_a_failed_compilation_gives_nvrtcs_words():
     with pytest.raises(CannotLoad, match=r'(?s)does not compile nothing for sm_80: .*"nothing" is undefined'):
         really_compiled("sm_80")(SMALL[0], "nothing")
+
+
+@needs_nvrtc
+@needs_linux
+def test_a_compiler_that_changes_the_locale_leaves_pythons_encoding(monkeypatch):
+    """NVRTC 11.8 does so."""
+    library, libc = nvrtc.of_torch()._library, ctypes.CDLL(None)
+    libc.newlocale.restype, compile_program = ctypes.c_void_p, library.nvrtcCompileProgram
+    before, during = locale.getencoding(), []
+
+    def compile_in_the_c_locale(*arguments):
+        libc.uselocale(ctypes.c_void_p(libc.newlocale(1 << locale.LC_CTYPE, b"C", None)))
+        during.append(locale.getencoding())
+        return compile_program(*arguments)
+
+    monkeypatch.setattr(library, "nvrtcCompileProgram", compile_in_the_c_locale)
+    really_compiled("sm_80")(*SMALL)
+    assert (during, locale.getencoding()) == (["ANSI_X3.4-1968"], before)
+
+
+@pytest.mark.parametrize(
+    ("system", "cuda", "path"),
+    [
+        ("linux", "11", "nvidia/cuda_nvrtc/lib/libnvrtc.so.11.2"),
+        ("linux", "13", "nvidia/cu13/lib/libnvrtc.so.13"),
+        ("win32", "11", "torch/lib/nvrtc64_112_0.dll"),
+        ("win32", "12", "nvidia/cuda_nvrtc/bin/nvrtc64_120_0.dll"),
+        ("win32", "13", "nvidia/cu13/bin/x86_64/nvrtc64_130_0.dll"),
+    ],
+)
+def test_nvrtc_is_found_where_the_wheels_put_it(tmp_path, monkeypatch, system, cuda, path):
+    library = tmp_path / path
+    library.parent.mkdir(parents=True)
+    monkeypatch.setattr(torch, "__file__", str(tmp_path / "torch/__init__.py"))
+    monkeypatch.setattr(nvrtc, "sys", SimpleNamespace(platform=system))
+    assert nvrtc._find_library(cuda) == library.name
+    library.touch()
+    assert nvrtc._find_library(cuda) == library
 
 
 class CountingCompiler:
@@ -255,10 +300,15 @@ def test_a_call_in_which_a_kernel_fails_to_load_is_finished(simulated, simulator
 
 
 @needs_stand_in
-def test_a_passing_error_is_raised_and_not_remembered(simulated):
+@pytest.mark.parametrize(
+    ("error", "text"),
+    [(2, r"error 2\)$"), (700, "any earlier kernel's"), (710, "any earlier kernel's")],
+    ids=["out of memory", "an earlier bad address", "an earlier assertion"],
+)
+def test_an_error_that_is_not_the_kernels_is_raised_and_not_remembered(simulated, error, text):
     gpus, settings = simulated.simulated_devices(), simulated.driver().settings
-    settings.load_error = 2  # out of memory
-    with pytest.raises(RuntimeError, match="CUDA error 2") as caught:
+    settings.load_error = error
+    with pytest.raises(RuntimeError, match=text) as caught:
         gpus.can_run(0)
     assert not isinstance(caught.value, CannotLoad)
     settings.load_error = 0

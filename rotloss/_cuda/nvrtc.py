@@ -3,7 +3,8 @@
 import ctypes
 import functools
 import sys
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,6 +16,7 @@ CannotLoad: type[RuntimeError] = C.cuda.CannotLoad
 """The kernels cannot be compiled or loaded, and trying again will not help. Its text names the cause."""
 
 _OUT_OF_MEMORY = 1
+_FOLDERS = ("torch/lib", "nvidia/*/lib", "nvidia/*/bin", "nvidia/*/bin/*")  # the last two are for Windows
 
 
 class CompiledKernel(NamedTuple):
@@ -25,6 +27,20 @@ class CompiledKernel(NamedTuple):
 def _strings(texts: Iterable[str]) -> Any:
     encoded = [text.encode() for text in texts]
     return (ctypes.c_char_p * len(encoded))(*encoded)
+
+
+@contextmanager
+def _restoring_the_locale() -> Iterator[None]:
+    """NVRTC 11 leaves its caller's thread in the C locale, where Python's ``open`` takes every file for ASCII."""
+    if sys.platform != "linux":
+        yield
+        return
+    use_locale = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_void_p)(("uselocale", ctypes.CDLL(None)))
+    before = use_locale(None)
+    try:
+        yield
+    finally:
+        use_locale(before)
 
 
 class Nvrtc:
@@ -68,7 +84,8 @@ class Nvrtc:
             self._call("nvrtcAddNameExpression", program, name.encode())
             arguments = _strings([*options, f"--gpu-architecture={target}"])
             try:
-                self._call("nvrtcCompileProgram", program, len(arguments), arguments)
+                with _restoring_the_locale():
+                    self._call("nvrtcCompileProgram", program, len(arguments), arguments)
             except CannotLoad as error:
                 log = self._output(program, "ProgramLog").rstrip(b"\0\n").decode(errors="replace")
                 raise CannotLoad(f"NVRTC {self.version} does not compile {name} for {target}: {log[:2000]}") from error
@@ -90,13 +107,12 @@ class Nvrtc:
             raise MemoryError(text) if error == _OUT_OF_MEMORY else CannotLoad(text)
 
 
-def _places(cuda_major: str) -> list[Path | str]:
-    """Where torch's wheels keep NVRTC; and last its bare name, for conda and for a torch built on a toolkit."""
+def _find_library(cuda_major: str) -> Path | str:
+    """NVRTC's path in torch's wheel or in NVIDIA's. Failing that its bare name, for conda and for a toolkit."""
     abi = "11.2" if cuda_major == "11" else cuda_major
     name = f"nvrtc64_{abi.replace('.', ''):0<3}_0.dll" if sys.platform == "win32" else f"libnvrtc.so.{abi}"
-    torch_folder = Path(torch.__file__).parent
-    folders = [torch_folder / "lib", *sorted(torch_folder.parent.glob("nvidia/*/lib"))]
-    return [*(folder / name for folder in folders if (folder / name).exists()), name]
+    packages = Path(torch.__file__).parent.parent
+    return next((path for folder in _FOLDERS for path in packages.glob(f"{folder}/{name}")), name)
 
 
 @functools.cache
@@ -106,7 +122,7 @@ def of_torch() -> Nvrtc:
     if not torch.version.cuda:
         raise CannotLoad("this build of torch has no CUDA")
     try:
-        return Nvrtc(_places(torch.version.cuda.split(".")[0])[0])
+        return Nvrtc(_find_library(torch.version.cuda.split(".")[0]))
     except OSError as error:
         raise CannotLoad(
             f"the NVRTC of torch's CUDA {torch.version.cuda} does not load ({error}). Reinstall torch"
