@@ -6,7 +6,7 @@ import copy
 import json
 import math
 from collections.abc import Collection
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
 BACKBONES = {"resnext50": "resnext50_32x4d.a1h_in1k", "resnet18": "resnet18.a1_in1k"}
@@ -52,11 +52,7 @@ class Config:
         None, "the red, green and blue bands, or one for grey, from 1 (default: as named)", type=int, nargs="+"
     )
     stretch: list[float] | None = _option(
-        None,
-        "the samples that become black and white in images deeper than 8 bits (default: measured)",
-        type=float,
-        nargs=2,
-        metavar=("BLACK", "WHITE"),
+        None, "range shown of deep images (default: measured)", type=float, nargs=2, metavar=("BLACK", "WHITE")
     )
 
     weights: str | None = _option(None, "fine-tune this run, whose options become the defaults", metavar="RUN")
@@ -122,6 +118,14 @@ def add_options(parser: argparse._ActionsContainer, only: Collection[str] = ()) 
             parser.add_argument(f"--{option.name.replace('_', '-')}", default=argparse.SUPPRESS, **option.metadata)
 
 
-def make_config(options: dict[str, Any]) -> Config:
-    """The paper's recipe, or the small one when there is no dataset, overridden by `options`."""
-    return Config(**(options if "data" in options else GENERATED | options))
+def make_config(options: dict[str, Any], base: Config | None = None) -> Config:
+    """`options` over those of the run that is fine-tuned, or the paper's recipe, or the small one without a dataset."""
+    if base is None:
+        return Config(**(options if "data" in options else GENERATED | options))
+    for name in ("backbone", "neck"):
+        if options.get(name, own := getattr(base, name)) != own:
+            raise ValueError(f"--{name} must be {own}, as in {options['weights']}, got {options[name]}")
+    angle = "direct" if base.angle == "direct" else "auto"
+    loss_options = base.box_loss_options if options.get("box_loss", base.box_loss) == base.box_loss else {}
+    defaults = replace(base, data=None, val_data=None, dota_version=None, angle=angle, box_loss_options=loss_options)
+    return replace(defaults, **options)

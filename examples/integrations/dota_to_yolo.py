@@ -17,7 +17,7 @@ import yaml
 from bwpdet.data.dataset import Dataset
 from bwpdet.errors import exit_on_error
 from bwpdet.imagery.raster import Raster
-from bwpdet.imagery.read import read_headers, usual_stretch, write_image
+from bwpdet.imagery.read import usual_stretch, write_image
 from bwpdet.imagery.stretch import Rendering, report_stretches
 from bwpdet.types import PADDING, Array
 
@@ -38,8 +38,7 @@ def convert(source: Path, out: Path) -> Path:
     if val is None:
         raise ValueError(f"{source} must hold a train/ and a val/ folder")
     names = sorted({name for scene in train.scenes + val.scenes for name in scene.labels.names})
-    headers = read_headers([scene.image for scene in train.scenes + val.scenes])
-    usual = usual_stretch({scene.image: headers[scene.image] for scene in train.scenes}, Rendering())
+    usual = usual_stretch([scene.image for scene in train.scenes], Rendering())
     rendering, stretches = Rendering(None, None, usual), {}
     out.mkdir(parents=True)
     for part, split in (("train", train), ("val", val)):
@@ -49,8 +48,8 @@ def convert(source: Path, out: Path) -> Path:
         labels.mkdir(parents=True)
         for scene in split.scenes:
             usable = scene.labels[~scene.labels.zero_area]
-            header = headers[scene.image]
-            corners, size = usable.corners, np.array([header.width, header.height], float)
+            image = Raster(scene.image, rendering)
+            corners, size = usable.corners, np.array(image.shape[1::-1], float)
             before, after = _margins(corners, size)
             fractions = ((corners + before) / (before + size + after)).reshape(-1, 8)
             lines = [
@@ -59,8 +58,7 @@ def convert(source: Path, out: Path) -> Path:
             ]
             with (labels / f"{scene.image.stem}.txt").open("x") as file:  # two images must not share a name
                 file.writelines(lines)
-            if header.deep or before.any() or after.any():
-                image = Raster(scene.image, rendering)
+            if image.deep or before.any() or after.any():
                 stretches[f"{part}/{scene.name}"] = image.stretch
                 widths = np.array([(before[1], after[1]), (before[0], after[0]), (0, 0)], int)
                 padded = np.pad(image[:, :], widths, constant_values=PADDING[0])

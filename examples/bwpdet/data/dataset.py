@@ -1,14 +1,16 @@
-"""Recognising a dataset's format, and finding its splits however it declares them."""
+"""A dataset's format, and which of its scenes train and validate: as it declares, or else held out at random."""
 
-from collections.abc import Callable
+import hashlib
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
 
-from bwpdet.config import SPLITS
+import numpy as np
+from bwpdet.config import SPLITS, Config
 from bwpdet.data import dota, json, nwpu_ucas, xml, yolo
-from bwpdet.data.split import MissingSplit, OtherFormat, Split, label_files, read_pairs
+from bwpdet.data.split import NoLabels, Split, label_files, read_pairs
 from bwpdet.data.yolo import SUFFIXES, Description, find_description, find_yaml, read_description
 from bwpdet.errors import some
 from bwpdet.files import absolute, find_files, subfolder, subfolders
@@ -25,14 +27,15 @@ def _read_text_labels(folder: Path, version: str | None, description: Descriptio
         return nwpu_ucas.read_nwpu_folder(folder, truth)
     if labels := dota.label_folders(folder):
         return dota.read_folders(labels, version, with_images=with_images)
-    if not dota.is_label_folder(folder) and (images := yolo.images_of(folder)) and (own := find_description(images)):
+    is_dota = dota.LABEL_FOLDER.fullmatch(folder.name)
+    if not is_dota and (images := yolo.images_of(folder)) and (own := find_description(images)):
         return yolo.read_sources([images], own)
     is_images, has_xml = "images" in (folder.name, folder.parent.name), bool(find_files(folder, [".xml"]))
     is_mixed = is_images or has_xml or (subfolders(folder) and find_files(folder))
-    if not with_images and label_files(folder) and (dota.is_label_folder(folder) or not is_mixed):
+    if not with_images and label_files(folder) and (is_dota or not is_mixed):
         return dota.read_folders([folder], version, with_images=False)
     images = subfolder(folder, "images") or (folder if is_images else None)
-    if images and yolo.has_labels(images):
+    if images and label_files(yolo.label_folder(images)):
         if description := description or find_description(folder):
             return yolo.read_sources([images], description)
         if not has_xml:
@@ -60,14 +63,14 @@ def read_split(
                 paired = read_pairs(folder, suffix, _read_label_file, with_images=with_images)
                 xml.refuse_pascal_voc(paired.scenes if suffix == ".xml" else [])
                 split = paired
-        except OtherFormat as refusal:
+        except NoLabels as refusal:
             refusals.append(refusal)
     if split.scenes:
         return split
     if refusals:
-        raise OtherFormat("\n".join(map(str, refusals)))
+        raise NoLabels("\n".join(map(str, refusals)))
     unread = some(path.suffix.lower() for path in find_files(folder, _UNREAD_SUFFIXES))
-    raise MissingSplit(
+    raise NoLabels(
         f"{folder} holds no labelled images{unread and f' ({unread} files are not read)'}. The formats are DOTA "
         "(images/, labelTxt/), YOLO-OBB (data.yaml, images/, labels/), NWPU VHR-10, UCAS-AOD, and a file for each "
         "image in XML (HRSC2016, RSDD-SAR, roLabelImg, labelImg2), X-AnyLabeling's JSON or GeoJSON"
@@ -111,7 +114,7 @@ class Dataset:
         found: dict[str, Split] = {}
         for name in SPLITS if val else ("train", "test"):
             if name in self._splits and not (name == "test" and "train" in found):
-                with suppress(MissingSplit):
+                with suppress(NoLabels):
                     found[name] = self._splits[name]()
         return found or {"train": self._read(self.root)}
 
@@ -155,7 +158,7 @@ class Dataset:
         whole = self._read(folder)
         scenes, unknown = whole.listed_in(file)
         if not scenes:
-            raise MissingSplit(f"none of the images that {file} lists is in {folder} with labels: {some(unknown)}")
+            raise NoLabels(f"none of the images that {file} lists is in {folder} with labels: {some(unknown)}")
         source = f"{file.name} of {whole.source}"
         return replace(whole, source=source, scenes=scenes, missing_images=[*map(Path, unknown)])
 
@@ -179,3 +182,49 @@ class Dataset:
             name: replace(whole, source=f"{name} images of {whole.source}", scenes=scenes).rename
             for name, scenes in parts.items()
         }
+
+
+def hold_out(scenes: Sequence[Scene], fraction: float, seed: int) -> tuple[list[Scene], list[Scene]]:
+    """Split at random into training and validation scenes, with at least one of each."""
+    if len(scenes) < 2:
+        raise ValueError("one image cannot be split into training and validation images; add more or pass --val-data")
+    count = min(max(round(fraction * len(scenes)), 1), len(scenes) - 1)
+    held = set(np.random.default_rng(seed).permutation(len(scenes))[:count].tolist())
+    return [s for i, s in enumerate(scenes) if i not in held], [s for i, s in enumerate(scenes) if i in held]
+
+
+def without(train: Sequence[Scene], val: Sequence[Scene]) -> list[Scene]:
+    """The training scenes whose image is no validation image, nor a copy of one under any name."""
+    held = {scene.digest for scene in val}
+    return [scene for scene in train if scene.digest not in held]
+
+
+def choose_scenes(config: Config, data: Path) -> tuple[list[Scene], list[Scene], str | None]:
+    """The training scenes, the validation scenes and the DOTA version that was read. All of it is reported."""
+    dataset = Dataset(data, config.dota_version)
+    train = dataset.train()
+    print(f"training: {train.describe()}")
+    if config.val_data or train.dota_version != config.dota_version:
+        dataset = Dataset(Path(config.val_data or data), train.dota_version or config.dota_version)
+    val = dataset.held_out() if config.val_data else dataset.val()
+    if val and (rest := without(train.scenes, val.scenes)):
+        held = val.scenes
+        print(f"validation: {val.describe()}")
+    else:
+        different = list({scene.digest: scene for scene in train.scenes}.values())
+        held = hold_out(different, config.val_fraction, config.split_seed)[1]
+        rest = without(train.scenes, held)
+        reason = ", since the validation split holds them all" if val else ""
+        print(f"validation: {len(held)} of those images, held out at random{reason}")
+    used = set(map(id, rest + held))
+    if copies := [scene.name for scene in train.scenes if id(scene) not in used]:
+        print(f"{len(copies)} training images are validation images too, and are not trained on: {some(copies)}")
+    return rest, held, train.dota_version
+
+
+def labels_digest(scenes: Sequence[Scene]) -> str:
+    """Changes when the scenes' names or labels do. Checkpoints store it."""
+    total = hashlib.sha256()
+    for scene in scenes:
+        total.update(ascii((scene.name, scene.labels.names)).encode() + scene.labels.corners.tobytes())
+    return total.hexdigest()

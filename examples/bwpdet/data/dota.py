@@ -11,12 +11,12 @@ from pathlib import Path
 import numpy as np
 from bwpdet.config import DOTA_VERSIONS
 from bwpdet.data.names import by_name
-from bwpdet.data.split import MissingSplit, Split, label_files
+from bwpdet.data.split import NoLabels, Split, label_files
 from bwpdet.files import find_files, parse_lines, parse_numbers, subfolder, subfolders
 from bwpdet.types import Labels, Row
 
 _HEADER = re.compile(r"(imagesource|gsd|acquisition dates?)\s*:", re.IGNORECASE)
-_LABEL_FOLDER = re.compile(r"(labeltxt([-_]?v\d\.\d)?|annfiles|dota-v\d\.\d_(train|val))", re.IGNORECASE)
+LABEL_FOLDER = re.compile(r"(labeltxt([-_]?v\d\.\d)?|annfiles|dota-v\d\.\d_(train|val))", re.IGNORECASE)
 _VERSION = re.compile(r"(?:dota|labeltxt)[-_ ]?v?(1\.0|1\.5|2\.0)", re.IGNORECASE)
 _NOT_ORIENTED = re.compile(r"hbb|task2|reclabel|(^|/)meta(/|$)", re.IGNORECASE)  # these repeat the same file names
 
@@ -59,18 +59,8 @@ def read_dota(path: str | Path) -> Labels:
 
 def label_folders(folder: Path) -> list[Path]:
     """The folders in `folder` that are named as DOTA's labels are, or else as MMRotate's tiles' are."""
-    found = [path for path in subfolders(folder) if is_label_folder(path)]
+    found = [path for path in subfolders(folder) if LABEL_FOLDER.fullmatch(path.name)]
     return [path for path in found if path.name.lower() != "annfiles"] or found
-
-
-def is_label_folder(folder: Path) -> bool:
-    """Whether `folder` is one of those."""
-    return bool(_LABEL_FOLDER.fullmatch(folder.name))
-
-
-def _version_above(split: Path) -> str | None:
-    """That of DOTA-v1.5/val/labelTxt, but not of a folder whose name only mentions a version."""
-    return next((match[1] for folder in (split, split.parent) if (match := _VERSION.fullmatch(folder.name))), None)
 
 
 def _files_by_version(folders: Sequence[Path]) -> dict[str | None, list[Path]]:
@@ -94,7 +84,8 @@ def read_folders(folders: Sequence[Path], version: str | None, *, with_images: b
     if version and version not in present and not unversioned_will_do:
         raise ValueError(f"{root} has no labels of DOTA {version}, only of {' and '.join(filter(None, present))}")
     chosen = version if version in present else present[0]
-    version = version or chosen or (_version_above(root) if len(present) == 1 else None)
+    above = [match[1] for folder in (root, root.parent) if (match := _VERSION.fullmatch(folder.name))]  # DOTA-v1.5/val
+    version = version or chosen or (above[0] if above and len(present) == 1 else None)
     counts_difficult = version not in (None, "1.0")
 
     def read(path: Path) -> Labels:
@@ -107,7 +98,7 @@ def read_folders(folders: Sequence[Path], version: str | None, *, with_images: b
         notes += [f"--dota-version chooses {' or '.join(map(str, others))}"]
     labels = by_name(versions[chosen])
     if not (pictures := subfolder(root, "images")) and with_images:
-        raise MissingSplit(f"{root} has DOTA's labels, and no images/ beside them")
+        raise NoLabels(f"{root} has DOTA's labels, and no images/ beside them")
     paths = find_files(pictures) if pictures else []
     images = by_name(paths) if with_images else labels | {path.stem: path for path in paths if path.stem in labels}
     source = os.path.commonpath([path.parent for path in versions[chosen]])

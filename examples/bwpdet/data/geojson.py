@@ -11,10 +11,10 @@ import rasterio.transform
 import rasterio.warp
 import shapely
 from bwpdet.data.json import load_json
-from bwpdet.data.split import OtherFormat, parse_objects
+from bwpdet.data.split import NoLabels, parse_objects
 from bwpdet.files import parse_numbers, read_text, write_lines
 from bwpdet.imagery.raster import Raster
-from bwpdet.types import Array, Labels, Row
+from bwpdet.types import Array, Labels, Objects, Row
 from rasterio.control import GroundControlPoint
 from rasterio.crs import CRS
 from shapely.affinity import translate
@@ -23,10 +23,6 @@ from shapely.geometry import mapping
 _WGS84 = CRS.from_epsg(4326)
 _WORLD = shapely.box(-180, -90, 180, 90)
 _RADIUS, _SQUARED_ECCENTRICITY = 6378137, 0.00669437999  # of WGS 84's ellipsoid
-
-
-class UnknownSystem(ValueError):
-    """An image has coordinates, but they do not lead to a place on Earth."""
 
 
 def _near(longitudes: Array | float, centre: Array | float, turn: float = 360) -> Array:
@@ -48,7 +44,7 @@ class Placement:
         if not self._crs and (beside := image.path.with_suffix(".prj")).is_file():  # which goes with a world file
             self._crs = CRS.from_wkt(read_text(beside))
         if not self._crs or not (self._crs.is_projected or self._crs.is_geographic):
-            raise UnknownSystem(f"neither {image.path} nor a .prj beside it names a reference system")
+            raise ValueError(f"neither {image.path} nor a .prj beside it names a reference system")
         if self._crs.is_geographic and isinstance(points := self.model, list):
             self.model = [GroundControlPoint(p.row, p.col, float(_near(p.x, points[0].x)), p.y, p.z) for p in points]
         self._height = getattr(self.model, "height_off", 0.0)
@@ -56,7 +52,7 @@ class Placement:
         try:
             rasterio.warp.transform(self._crs, _WGS84, *np.reshape(self._centre, (2, 1)))
         except Exception as error:  # rasterio keeps the types of PROJ's errors private
-            raise UnknownSystem(f"the reference system of {image.path} cannot be converted to WGS 84") from error
+            raise ValueError(f"the reference system of {image.path} cannot be converted to WGS 84") from error
 
     def to_map(self, pixels: Array) -> Array:
         """Longitude and latitude of `(N, 2)` points of the upright image."""
@@ -88,20 +84,25 @@ def _measures(corners: Array) -> dict[str, float]:
     radii = _RADIUS / np.sqrt(flattened) * np.array([np.cos(latitude), (1 - _SQUARED_ECCENTRICITY) / flattened])
     a, b, c, d = np.radians(corners) * radii
     short, long = sorted([(b - a + c - d) / 2, (d - a + c - b) / 2], key=lambda side: float(np.hypot(*side)))
-    heading = round(float(np.degrees(np.arctan2(*long))), 2) % 180  # a box has no bow
+    heading = round(float(np.degrees(np.arctan2(*long))) % 180, 2) % 180  # a box has no bow
     return {"length": round(float(np.hypot(*long)), 3), "width": round(float(np.hypot(*short)), 3), "heading": heading}
 
 
-def write_geojson(path: Path, image: Path, corners: Array, properties: Sequence[dict[str, Any]]) -> None:
-    """Write `(N, 4, 2)` corners, in pixels, as polygons with their properties, if `image` is georeferenced."""
-    if (placement := Placement(Raster(image))).model is None:
+def write_geojson(path: Path, image: Path, name: str, objects: Objects, classes: Sequence[str]) -> None:
+    """Write a polygon for each object of the image called `name`, if it is georeferenced."""
+    try:
+        if (placement := Placement(Raster(image))).model is None:
+            return
+    except ValueError as reason:  # the image has coordinates, but they do not lead to a place on Earth
+        print(f"no GeoJSON: {reason}")
         return
+    corners = objects.corners
     corners = placement.to_map(corners.reshape(-1, 2)).reshape(-1, 4, 2) if len(corners) else corners
     corners[..., 0] = _near(corners[..., 0], _near(corners[:, :1, 0], 0))
-    features = [
-        {"type": "Feature", "geometry": mapping(outline), "properties": own | _measures(points)}
-        for outline, own, points in zip(_outlines(corners), properties, corners, strict=True)
-    ]
+    features, labels, scores = [], objects.classes.tolist(), objects.scores.tolist()
+    for outline, points, label, score in zip(_outlines(corners), corners, labels, scores, strict=True):
+        properties = {"class": classes[label], "score": round(score, 6), "image": name, **_measures(points)}
+        features.append({"type": "Feature", "geometry": mapping(outline), "properties": properties})
     write_lines(path, [json.dumps({"type": "FeatureCollection", "features": features}, ensure_ascii=False)])
 
 
@@ -109,7 +110,7 @@ def read_geojson(path: Path, image: Path) -> Labels:
     """Read polygons that have a `class`, in the pixels of `image`. A GIS may have saved them in another system."""
     contents = load_json(path)
     if image == path or not isinstance(contents, dict) or not isinstance(contents.get("features"), list):
-        raise OtherFormat(f"{path}: GeoJSON is read as a FeatureCollection for each image, named as the image is")
+        raise NoLabels(f"{path}: GeoJSON is read as a FeatureCollection for each image, named as the image is")
     if (placement := Placement(raster := Raster(image))).model is None:
         raise ValueError(f"{image} is not georeferenced, so {path.name} cannot be placed on it")
     system = re.search(r"EPSG:[\d.]*:?\b(\d+)", str(contents.get("crs")), re.IGNORECASE)

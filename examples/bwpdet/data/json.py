@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 from typing import Any
 
-from bwpdet.data.split import OtherFormat, parse_objects
+from bwpdet.data.split import NoLabels, parse_objects
 from bwpdet.errors import clip
 from bwpdet.files import parse_numbers, read_text
 from bwpdet.types import Labels, Row
@@ -44,5 +44,5 @@ def read_json(path: Path) -> Labels:
     if not isinstance(contents, dict) or not isinstance(contents.get("shapes"), list):
         first = contents[0] if isinstance(contents, list) and contents else contents
         known = (name for key, name in _OTHER_FORMATS.items() if isinstance(first, dict) and key in first)
-        raise OtherFormat(f"{path} is {next(known, 'an unknown kind of')} JSON; only X-AnyLabeling's is read")
+        raise NoLabels(f"{path} is {next(known, 'an unknown kind of')} JSON; only X-AnyLabeling's is read")
     return Labels.from_rows(parse_objects(path, contents["shapes"], _shape))

@@ -6,7 +6,7 @@ from pathlib import Path
 from bwpdet.data.names import by_name
 from bwpdet.data.split import Split, class_name, label_files
 from bwpdet.files import find_files, parse_lines, parse_numbers, subfolder, subfolders
-from bwpdet.types import Labels, Row
+from bwpdet.types import Labels, Row, Scene
 
 _NWPU_NAMES = (
     "airplane ship storage-tank baseball-diamond tennis-court basketball-court ground-track-field harbor bridge vehicle"
@@ -33,12 +33,16 @@ def read_nwpu(path: str | Path) -> Labels:
     return Labels.from_rows(parse_lines(path, _parse_nwpu))
 
 
+def _backgrounds(folder: Path) -> list[Scene]:
+    return [Scene(name, path, Labels.from_rows()) for name, path in by_name(find_files(folder), folder.parent).items()]
+
+
 def read_nwpu_folder(folder: Path, truth: Path) -> Split:
     """Negative images repeat the positive ones' stems, so their names keep their folder."""
     images = by_name(find_files(subfolder(folder, "positive image set") or folder / "positive image set"))
     split = Split(f"{folder} (NWPU VHR-10)").add(images, by_name(label_files(truth)), read_nwpu)
     if negatives := subfolder(folder, "negative image set"):
-        split.add_background(by_name(find_files(negatives), folder))
+        split.scenes += _backgrounds(negatives)
     return split.drop_repeats()
 
 
@@ -60,7 +64,7 @@ def read_ucas_aod_folder(folder: Path) -> Split:
     for child in subfolders(folder):
         images, labels = by_name(find_files(child), folder), by_name(label_files(child), folder)
         if child.name.lower().startswith("neg") and not labels:
-            split.add_background(images)
+            split.scenes += _backgrounds(child)
         else:
             split.add(images, labels, lambda path: read_ucas_aod(path, path.parent.name))
     return split.drop_repeats().rename()

@@ -14,12 +14,8 @@ from bwpdet.types import Labels, Scene
 _NOT_LABELS = ("readme.txt", "classes.txt", ".aux.xml", "sysdata.xml")
 
 
-class MissingSplit(ValueError):
-    """A split's images are not there."""
-
-
-class OtherFormat(ValueError):
-    """A file is in a format that is not read, and may hold no labels at all."""
+class NoLabels(ValueError):
+    """Labelled images are not where they should be, or are in a format that is not read."""
 
 
 def label_files(folder: Path) -> list[Path]:
@@ -66,10 +62,6 @@ class Split:
         self.missing_images += [path for name, path in labels.items() if name not in images]
         return self
 
-    def add_background(self, images: Mapping[str, Path]) -> None:
-        """Add images that hold no objects."""
-        self.scenes += [Scene(name, path, Labels.from_rows()) for name, path in images.items()]
-
     def drop_repeats(self) -> "Split":
         """Keep the first of identical objects, as Ultralytics does."""
         for index, scene in enumerate(self.scenes):
@@ -94,7 +86,7 @@ class Split:
     def listed_in(self, file: Path) -> tuple[list[Scene], list[str]]:
         """The scenes that a text file lists, and the lines that mean none of them."""
         if not (lines := read_list(file)):
-            raise MissingSplit(f"{file} lists no images")
+            raise NoLabels(f"{file} lists no images")
         matches = match_images(lines, self.images)
         chosen = set(matches.values())
         return [scene for scene in self.scenes if scene.name in chosen], [line for line in lines if line not in matches]

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from xml.etree.ElementTree import Element, ParseError, fromstring
 
-from bwpdet.data.split import OtherFormat, parse_objects
+from bwpdet.data.split import NoLabels, parse_objects
 from bwpdet.errors import clip
 from bwpdet.files import parse_numbers, read_bytes
 from bwpdet.types import Labels, Scene
@@ -61,7 +61,7 @@ def read_xml(path: Path) -> Labels:
     dialect = next((name for mark, name in _OTHER_DIALECTS.items() if root.find(mark) is not None), None)
     if dialect or root.tag not in ("HRSC_Image", "annotation"):
         kind = f"{dialect} XML" if dialect else f"XML with the root <{clip(root.tag)}>"
-        raise OtherFormat(f"{path} is {kind}; only {_READ}")
+        raise NoLabels(f"{path} is {kind}; only {_READ}")
     objects = parse_objects(path, [*root.iter("HRSC_Object"), *root.iter("object")], _object)
     boxes = torch.tensor([box for box, _, _ in objects], dtype=torch.float64).reshape(-1, 5)
     if root.find(".//polarization") is not None:  # RSDD-SAR has roLabelImg's tags, but its angle is that of <h>
@@ -74,4 +74,4 @@ def refuse_pascal_voc(scenes: Sequence[Scene]) -> None:
     """An upright box of labelImg2 looks like one of Pascal VOC, so only the whole set can tell the two apart."""
     files = [scene.label_file for scene in scenes if scene.label_file and len(scene.labels)]
     if files and not any(re.search(rb"<(HRSC_|robndbox|type>|extra)", read_bytes(path)) for path in files):
-        raise OtherFormat(f"{files[0]} is Pascal VOC's XML, whose boxes have no angle; only {_READ}")
+        raise NoLabels(f"{files[0]} is Pascal VOC's XML, whose boxes have no angle; only {_READ}")

@@ -11,7 +11,7 @@ import yaml
 from bwpdet.config import SPLITS
 from bwpdet.data.dota import read_dota
 from bwpdet.data.names import name_images, path_below
-from bwpdet.data.split import MissingSplit, Split, class_name, label_files
+from bwpdet.data.split import NoLabels, Split, class_name, label_files
 from bwpdet.errors import clip, some
 from bwpdet.files import MIB, absolute, find_files, parse_lines, parse_numbers, read_list, read_text
 from bwpdet.types import Labels, Row, Scene
@@ -134,7 +134,7 @@ def read_yolo_obb(path: str | Path, names: Mapping[int, str], width: int, height
     return Labels.from_rows(parse_lines(path, parse))
 
 
-def _label_folder(images: Path) -> Path:
+def label_folder(images: Path) -> Path:
     """The last `images` in the path, or else in the path that its links lead to, becomes `labels` or `labelTxt`."""
     for name, parts in product(("labels", "labelTxt"), (images.parts, images.resolve().parts)):
         if "images" in parts:
@@ -147,12 +147,7 @@ def _label_folder(images: Path) -> Path:
 def images_of(labels: Path) -> Path | None:
     """The images of a folder such as val/labels or labels/val."""
     places = (labels.parent / "images", labels.parent.parent / "images" / labels.name)
-    return next((images for images in places if images != labels == _label_folder(images) and images.is_dir()), None)
-
-
-def has_labels(images: Path) -> bool:
-    """Whether a folder of images has label files where YOLO keeps them."""
-    return bool(label_files(_label_folder(images)))
+    return next((images for images in places if images != labels == label_folder(images) and images.is_dir()), None)
 
 
 def _listed_images(file: Path, root: Path, split: Split) -> list[Path]:
@@ -165,22 +160,20 @@ def _listed_images(file: Path, root: Path, split: Split) -> list[Path]:
         else:
             split.missing_images.append(Path(line))
     if not images:
-        raise MissingSplit(f"none of the images that {file} lists is there: {some(split.missing_images)}")
+        raise NoLabels(f"none of the images that {file} lists is there: {some(split.missing_images)}")
     return images
 
 
 def read_sources(sources: Sequence[Path], description: Description) -> Split:
     """Read folders of images, or text files that list them. An image without a label file is background."""
-    from bwpdet.imagery.read import read_headers  # here, since `bwpdet evaluate` needs no GDAL for other labels
-
     split, root = Split(f"{some(sources)} (YOLO-OBB, by {description.file.name})"), description.root
     images: list[Path] = []
     for source in sources:
         images += find_files(source) if source.is_dir() else _listed_images(source, root, split)
     if not images:
-        raise MissingSplit(f"{some(sources)} holds no images")
+        raise NoLabels(f"{some(sources)} holds no images")
     named = name_images(list(dict.fromkeys(images)))
-    folders = {parent: _label_folder(parent) for parent in {image.parent for image in images}}
+    folders = {parent: label_folder(parent) for parent in {image.parent for image in images}}
     lists = {root / f"{name}.txt" for name in SPLITS}
     files = sorted({path for folder in set(folders.values()) for path in label_files(folder)} - lists)
     by_place = {path_below(file, file.anchor): file for file in files}
@@ -192,11 +185,11 @@ def read_sources(sources: Sequence[Path], description: Description) -> Split:
     if all("labelTxt" in file.parts for file in paired.values()):  # YOLOv5-OBB has DOTA's labels
         own = {name: paired[image] for name, image in named.items() if image in paired}
         return replace(split, source=f"{some(sources)} (DOTA's labels)").add(named, own, read_dota)
-    headers = read_headers(list(paired))
+    from bwpdet.imagery.raster import Raster  # here, since `bwpdet evaluate` needs no GDAL for other labels
+
     for name, image in named.items():
-        objects = Labels.from_rows()
-        if file := paired.get(image):
-            objects = read_yolo_obb(file, description.names, headers[image].width, headers[image].height)
+        file = paired.get(image)
+        objects = read_yolo_obb(file, description.names, *Raster(image).shape[1::-1]) if file else Labels.from_rows()
         split.scenes.append(Scene(name, image, objects, file))
     if all(source.is_dir() for source in sources):  # a list may choose among the images of a folder
         split.missing_images += sorted(set(files) - set(paired.values()))
@@ -209,5 +202,5 @@ def read_declared(description: Description, name: str) -> Split:
     sources = [_locate(root, entry) for entry in entries]
     if missing := [source for source in sources if not source.exists()]:
         declared = f"{description.file} declares {name}: {some(entries)}"
-        raise MissingSplit(f"{declared}, and {missing[0]} is not there; correct that entry or path:")
+        raise NoLabels(f"{declared}, and {missing[0]} is not there; correct that entry or path:")
     return read_sources(sources, description)

@@ -10,12 +10,13 @@ from contextlib import contextmanager, suppress
 from functools import cached_property
 from itertools import product
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 from xml.etree.ElementTree import ParseError, fromstring
 
 import numpy as np
 import rasterio
 import simplejpeg
+from affine import Affine
 from bwpdet.files import read_bytes
 from bwpdet.imagery.stretch import Rendering, Stretch, apply_stretch
 from bwpdet.types import Image
@@ -46,12 +47,6 @@ warnings.filterwarnings("ignore", category=rasterio.errors.NotGeoreferencedWarni
 warnings.filterwarnings("ignore", module="PIL.TiffImagePlugin")  # it complains of odd EXIF data
 
 
-class Header(NamedTuple):
-    height: int  # upright
-    width: int
-    deep: bool  # whether its samples need a stretch
-
-
 class Raster:
     """Sliced like an image. It holds the rows last asked for at full width, so go from top to bottom."""
 
@@ -67,26 +62,21 @@ class Raster:
             raise ValueError(f"{path} has blocks of over 512 MiB; rewrite it with gdal_translate -co TILED=YES")
         code = _orientation(path, file.driver)
         self._transposed = code in (5, 6, 7, 8)  # and then its rows and its columns may run backwards
-        self._steps = (-1 if code in (3, 4, 7, 8) else 1, -1 if code in (2, 3, 6, 7) else 1)
-        self.shape = (*(file.shape[::-1] if self._transposed else file.shape), 3)
+        self._steps = down, across = (-1 if code in (3, 4, 7, 8) else 1, -1 if code in (2, 3, 6, 7) else 1)
+        self.shape = height, width, _ = (*(file.shape[::-1] if self._transposed else file.shape), 3)
+        flip = Affine(across, 0, width * (across < 0), 0, down, height * (down < 0))
+        self.to_stored = Affine.permutation() @ flip if self._transposed else flip  # for points of the upright image
         self._bands = self._rendering.choose_bands(path, [tag.name for tag in file.colorinterp], file.descriptions)
         self._paletted = file.colorinterp[self._bands[0] - 1].name == "palette"
-        self.header = Header(self.shape[0], self.shape[1], deep=file.dtypes[0] != "uint8" and not self._paletted)
+        self.deep = file.dtypes[0] != "uint8" and not self._paletted  # so that it needs a stretch
         self._top, self._rows = 0, np.empty((0, file.width, 3), np.uint8)
-
-    @property
-    def to_stored(self) -> rasterio.Affine:
-        """From points of the upright image to those of the file."""
-        (down, across), (height, width, _) = self._steps, self.shape
-        flip = rasterio.Affine(across, 0, width * (across < 0), 0, down, height * (down < 0))
-        return rasterio.Affine.permutation() @ flip if self._transposed else flip
 
     @cached_property
     def stretch(self) -> Stretch | None:
         """One for the whole scene, if it is deep, from about a million pixels all over it."""
         step = math.ceil(math.sqrt(math.prod(self.file.shape) / _SAMPLE_PIXELS))
         pieces = (self._samples(window)[:, ::step, ::step].flatten() for window in self._pieces(0, self.file.height))
-        return self._rendering.choose_stretch(pieces) if self.header.deep else None
+        return self._rendering.choose_stretch(pieces) if self.deep else None
 
     def __getitem__(self, window: tuple[slice, slice]) -> Image:
         if self.to_stored.is_identity:
@@ -120,7 +110,7 @@ class Raster:
     def _samples(self, window: _Window) -> NDArray[Any]:
         """The three bands, with NaN for no-data in deep ones. An alpha band is no mask: it is often infrared."""
         flags = set(self.file.mask_flag_enums[self._bands[0] - 1])
-        masked = self.header.deep and not flags & {MaskFlags.all_valid, MaskFlags.alpha}
+        masked = self.deep and not flags & {MaskFlags.all_valid, MaskFlags.alpha}
         with _reading(self.path):
             samples: NDArray[Any] = self.file.read(self._bands, window=window, masked=masked)
         return np.ma.filled(samples.astype(np.result_type(samples, np.float32)), np.nan) if masked else samples

@@ -1,13 +1,14 @@
 """Reading one image whole or many at a time, and writing one."""
 
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from itertools import compress
 from pathlib import Path
 
 import cv2
 from bwpdet.files import write_atomically
-from bwpdet.imagery.raster import Header, Raster
+from bwpdet.imagery.raster import Raster
 from bwpdet.imagery.stretch import Rendering, Stretch
 from bwpdet.types import Image
 from tqdm import tqdm
@@ -45,14 +46,9 @@ def visit_images[T, R](title: str, images: Sequence[T], job: Callable[[T], R]) -
     return [result for result in results if not isinstance(result, ValueError)]
 
 
-def usual_stretch(images: Mapping[Path, Header], rendering: Rendering) -> Stretch | None:
+def usual_stretch(paths: Sequence[Path], rendering: Rendering) -> Stretch | None:
     """One stretch for the deep images, if there are any: the one that nine in ten of them do not exceed."""
-    deep = [path for path, header in images.items() if header.deep]
+    deep = list(compress(paths, visit_images("measuring", paths, lambda path: Raster(path).deep)))
     spread = deep[:: len(deep) // _MEASURED_IMAGES + 1]
     stretches = filter(None, visit_images("measuring", spread, lambda path: Raster(path, rendering).stretch))
     return sorted(stretches, key=lambda stretch: stretch[1])[len(spread) * 9 // 10] if deep else None
-
-
-def read_headers(paths: Sequence[Path]) -> dict[Path, Header]:
-    """What is known of each image before it is decoded."""
-    return dict(zip(paths, visit_images("measuring", paths, lambda path: Raster(path).header), strict=True))

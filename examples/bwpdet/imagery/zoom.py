@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Iterator
-from typing import cast
+from typing import Any
 
 import cv2
 import numpy as np
 from bwpdet.types import PADDING, Image, Pixels
+from numpy.typing import NDArray
 
 _WHOLE_PIXELS = 2**26
 _STRIP_PIXELS = 2**25
@@ -19,15 +20,14 @@ def pad_image(image: Image, side: int) -> Image:
     return np.pad(image, [(0, bottom), (0, right), (0, 0)], constant_values=PADDING[0]) if bottom or right else image
 
 
-def interpolation(zoom: float) -> int:
-    """OpenCV's method for scaling by `zoom`."""
-    return cv2.INTER_AREA if zoom < 1 else cv2.INTER_LINEAR
+def resize(array: NDArray[Any], across: float, down: float) -> NDArray[Any]:
+    """Scale so that a point `p` lands exactly on `zoom * p`, with (0, 0) the outer corner of the first pixel."""
+    return cv2.resize(array, None, fx=across, fy=down, interpolation=cv2.INTER_AREA if down < 1 else cv2.INTER_LINEAR)
 
 
 def zoom_image(image: Image, zoom: float) -> Image:
-    """Scale so that a point `p` lands exactly on `zoom * p`, with (0, 0) the outer corner of the first pixel."""
-    image = pad_image(image, math.ceil(1 / zoom))
-    return cast(Image, cv2.resize(image, None, fx=zoom, fy=zoom, interpolation=interpolation(zoom)))
+    """A whole image at another scale, and at least one pixel in size."""
+    return resize(pad_image(image, math.ceil(1 / zoom)), zoom, zoom)
 
 
 class ZoomedWindows:

@@ -51,16 +51,6 @@ def make_targets(boxes: Array, classes: NDArray[np.int64], class_count: int, siz
     return Targets(torch.from_numpy(heat), torch.from_numpy(flat), torch.from_numpy(local[order[first]]).float())
 
 
-def join_targets(targets: list[Targets]) -> Targets:
-    """Make one batch of the targets of single images."""
-    area = targets[0].heat[..., 0].numel()
-    return Targets(
-        torch.cat([target.heat for target in targets]),
-        torch.cat([target.cells + index * area for index, target in enumerate(targets)]),
-        torch.cat([target.boxes for target in targets]),
-    )
-
-
 def decode_boxes(codes: Tensor) -> Tensor:
     """`(N, 5)` boxes, in cells, from rows of `(dx, dy, ln R1, ln R2)` followed by two, one or no angle channels.
 

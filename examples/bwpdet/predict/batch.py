@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from bwpdet.data.geojson import UnknownSystem, write_geojson
+from bwpdet.data.geojson import write_geojson
 from bwpdet.data.names import name_images
 from bwpdet.errors import EXPLAINED, clip
 from bwpdet.files import IMAGE_SUFFIXES, absolute, file_digest, find_files, locked, write_atomically, write_lines
@@ -17,7 +17,7 @@ from bwpdet.imagery.raster import Raster
 from bwpdet.imagery.read import write_image
 from bwpdet.imagery.stretch import report_stretches
 from bwpdet.predict.draw import draw_objects, legend
-from bwpdet.predict.predictor import Predictor, group_by_class, load
+from bwpdet.predict.predictor import group_by_class, load
 from bwpdet.predict.task1 import UNFINISHED, write_task1
 from bwpdet.train.checkpoint import checkpoint_file
 from bwpdet.types import Objects
@@ -52,15 +52,6 @@ def _claimed(out: Path, settings: dict[str, Any]) -> Iterator[Path]:
         yield progress
 
 
-def _write_map(path: Path, name: str, image: Path, objects: Objects, detector: Predictor) -> None:
-    rows = zip(objects.classes.tolist(), objects.scores.tolist(), strict=True)
-    properties = [{"class": detector.classes[label], "score": round(score, 6), "image": name} for label, score in rows]
-    try:
-        write_geojson(path, image, objects.corners, properties)
-    except UnknownSystem as reason:
-        tqdm.write(f"no GeoJSON: {reason}")
-
-
 def predict(
     checkpoint: Path, images: Path, out: Path, pictures: bool, draw_score: float, device: str | None, **options: Any
 ) -> None:
@@ -88,7 +79,7 @@ def predict(
                     with np.load(saved) as columns:
                         found[name] = Objects(*map(torch.from_numpy, columns.values()))
                     if not geojson.exists():  # which a user may have mended since
-                        _write_map(geojson, name, path, found[name], detector)
+                        write_geojson(geojson, path, name, found[name], detector.classes)
         finally:
             write_task1(out, group_by_class(found, detector.classes) if found else {})
             write_lines(out / UNFINISHED, (name for name in paths if name not in found))

@@ -5,12 +5,11 @@ import math
 from pathlib import Path
 from typing import Any
 
-import cv2
 import numpy as np
 import torch
 import torch.nn.functional as F
 from bwpdet.files import write_atomically
-from bwpdet.imagery.zoom import interpolation
+from bwpdet.imagery.zoom import resize
 from bwpdet.predict.predictor import Predictor, load
 from bwpdet.types import PADDING
 from torch import Tensor, nn
@@ -53,7 +52,7 @@ class TileDetector(nn.Module):
     def _weights(self, extent: int, zoom: float) -> tuple[Tensor, Tensor]:
         """Along one axis: each image pixel's share in each tile pixel, and which tile pixels the image reaches."""
         size = self.predictor.config.size
-        scaled = cv2.resize(np.eye(self.side, dtype=np.float32), None, fx=1, fy=zoom, interpolation=interpolation(zoom))
+        scaled = resize(np.eye(self.side, dtype=np.float32), 1, zoom)
         shares = torch.tensor(np.pad(scaled, [(0, size - len(scaled)), (0, 0)]))[:, torch.arange(extent)]
         reach = (torch.ones(extent, dtype=torch.float64).sum() * torch.tensor(zoom, dtype=torch.float64)).round()
         return shares / shares.sum(dim=1, keepdim=True).clamp(min=1e-6), torch.arange(size) < reach

@@ -10,6 +10,7 @@ import torch
 from bwpdet.config import Config
 from bwpdet.files import write_atomically
 from bwpdet.imagery.stretch import Rendering, Stretch
+from bwpdet.model.coding import ANGLE_CHANNELS
 from bwpdet.model.network import Network
 from torch import Tensor
 
@@ -30,15 +31,6 @@ def _verified(file: BinaryIO) -> BinaryIO:
             checked.writestr(name, stored.read(name))
     copy.seek(0)
     return copy
-
-
-def _upgrade(contents: dict[str, Any]) -> None:
-    """Spell out what formats 1 and 2 implied."""
-    config = contents["config"]
-    if config["box_loss"] == "jiou":
-        config["box_loss_options"].setdefault("center_weight", 0.0)
-    # A run on deep images has learned their bands in the order that it took, whatever their descriptions say.
-    contents["band_descriptions"] = contents.get("usual_stretch") is None
 
 
 @dataclass
@@ -87,8 +79,11 @@ class Checkpoint:
             raise ValueError(f"{path} is not a BWP-Det checkpoint")
         if (version := contents.pop("format_version")) not in range(1, FORMAT_VERSION + 1):
             raise ValueError(f"{path} has format {version}, and this release reads up to {FORMAT_VERSION}; upgrade")
-        if version < 3:
-            _upgrade(contents)
+        if version < 3:  # spell out what those formats implied
+            if contents["config"]["box_loss"] == "jiou":
+                contents["config"]["box_loss_options"].setdefault("center_weight", 0.0)
+            # A run on deep images has learned their bands in the order that it took, whatever their descriptions say.
+            contents["band_descriptions"] = contents.get("usual_stretch") is None
         return cls(Config(**contents.pop("config")), **contents)
 
     def network(self) -> Network:
@@ -96,3 +91,17 @@ class Checkpoint:
         model = Network(self.config, len(self.classes))
         model.load_state_dict(self.model)
         return model.train(False)
+
+    def inherit(self, base: "Checkpoint") -> None:
+        """Take all that `base` has learned. Only a new class, or another kind of angle head, starts afresh."""
+        known = [name for name in self.classes if name in base.classes]
+        print(f"fine-tuning {self.config.weights}, which knows {len(known)} of the {len(self.classes)} classes")
+        codes = list(range(4 + (ANGLE_CHANNELS[self.config.angle] if self.config.angle == base.config.angle else 0)))
+        rows = {  # of each head's last layer, in this network and in the trained one
+            "heat_head.output": ([*map(self.classes.index, known)], [*map(base.classes.index, known)]),
+            "box_head.output": (codes, codes),
+        }
+        for name, trained in base.model.items():
+            own_rows, trained_rows = rows.get(name.rpartition(".")[0], (..., ...))
+            self.model[name][own_rows] = trained[trained_rows]
+        self.band_descriptions = base.band_descriptions

@@ -43,11 +43,6 @@ class Team:
     rank: int = 0
     size: int = 1
 
-    @property
-    def quiet(self) -> bool | None:
-        """tqdm's `disable`: only the first process shows progress, and only on a terminal."""
-        return True if self.rank else None
-
     def mean(self, values: Tensor) -> Tensor:
         """Average a tensor over the processes."""
         values = values.detach().to(self.device, copy=True)
@@ -64,9 +59,8 @@ class Team:
 
     def lead[T](self, job: Callable[[], T]) -> T:
         """Run `job` in the first process while the others wait, and give them all its result or its error."""
-        outcome: list[Any] = [None]
         try:
-            outcome = [job() if self.rank == 0 else None]
+            outcome: list[Any] = [job() if self.rank == 0 else None]
         except EXPLAINED as error:
             outcome = [error]
         if self.size > 1:

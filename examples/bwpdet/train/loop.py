@@ -1,10 +1,4 @@
-"""The training loop.
-
-bwpdet train                                    generated scenes, no download
-bwpdet train --data DOTA                        the paper's recipe, with a centre term in JIoU
-bwpdet train --data boats --weights runs/train-1
-bwpdet train --resume runs/train-2
-"""
+"""The training loop, which `bwpdet train --data DOTA` runs with the paper's recipe. Read `fit` from top to bottom."""
 
 import json
 import math
@@ -22,11 +16,9 @@ from bwpdet.model.coding import Targets
 from bwpdet.model.loss import TERMS, JointLoss
 from bwpdet.model.network import Network
 from bwpdet.predict.predictor import Predictor, group_by_class
-from bwpdet.train.checkpoint import CHECKPOINT_NAME
+from bwpdet.train.checkpoint import CHECKPOINT_NAME, Checkpoint
 from bwpdet.train.distributed import Team, choose_device, half_precision, join_team
-from bwpdet.train.finetune import fine_tuning_config
-from bwpdet.train.folder import CACHE, CURVES, METRICS
-from bwpdet.train.run import Run, resume_run, start_run
+from bwpdet.train.run import CACHE, CURVES, METRICS, Run, resume_run, start_run
 from bwpdet.train.samples import TileDataset, cache_scenes, collate
 from torch.nn.parallel import DistributedDataParallel
 from torch.utils.data import DataLoader
@@ -40,7 +32,7 @@ def train(out: Path | None, resume: Path | None, device: str | None, workers: in
     """`bwpdet train`. `options` are fields of `Config`."""
     if resume and (options or out):
         raise ValueError("--resume continues with the run's own options; only --device and --workers can be given")
-    config = fine_tuning_config(options) if options.get("weights") else make_config(options)
+    config = make_config(options, Checkpoint.load(Path(options["weights"])).config if "weights" in options else None)
     with join_team(choose_device(device)) as team, ExitStack() as held:
         run = team.lead(lambda: held.enter_context(resume_run(resume) if resume else start_run(config, out)))
         fit(run, team, workers)
@@ -72,13 +64,14 @@ def fit(run: Run, team: Team, workers: int | None = None) -> None:
         scaler.load_state_dict(state.scaler)
 
     # The loop
+    hidden = team.rank > 0 or None  # None: unless on a terminal
     for epoch in range(len(state.history), config.epochs):
         started, cpu_started, title = time.perf_counter(), time.process_time(), f"epoch {epoch + 1}/{config.epochs}"
         keys, total = list(tiles.batches(epoch, team.rank, team.size)), torch.zeros(len(TERMS))
         pinned = device.type == "cuda"
         loader = DataLoader(tiles, batch_sampler=keys, collate_fn=collate, num_workers=workers, pin_memory=pinned)
         network.train()
-        for step, (images, targets) in enumerate(bar := tqdm(loader, title, leave=False, disable=team.quiet)):
+        for step, (images, targets) in enumerate(bar := tqdm(loader, title, leave=False, disable=hidden)):
             # Dividing by the mean count makes the averaged gradient that of one large batch, however objects spread.
             counts = team.mean(torch.tensor([(targets.heat == 1).count_nonzero(), len(targets.cells)]).float())
             objects, cells = counts.clamp(min=1 / team.size).tolist()
@@ -127,7 +120,7 @@ def validate(network: Network, run: Run, team: Team) -> dict[str, Any]:
         for buffer in network.buffers():
             torch.distributed.broadcast(buffer, 0)
     detect = Predictor(network.eval(), state.config, team.device, rendering=state.rendering)
-    for scene in tqdm(run.val[team.rank :: team.size], "validating", leave=False, disable=team.quiet):
+    for scene in tqdm(run.val[team.rank :: team.size], "validating", leave=False, disable=team.rank > 0 or None):
         try:
             own[scene.name] = detect(scene.image)
         except (ValueError, OSError) as error:  # it was sound when the run began

@@ -4,13 +4,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from bwpdet.data.dataset import hold_out, labels_digest, without
 from bwpdet.data.names import match_images
 from bwpdet.data.split import Split
 from bwpdet.files import read_list
-from bwpdet.imagery.read import read_headers
+from bwpdet.imagery.raster import Raster
 from bwpdet.train.checkpoint import Checkpoint
-from bwpdet.train.folder import VAL_LIST
-from bwpdet.train.holdout import hold_out, labels_digest, without
 from bwpdet.types import Scene
 
 
@@ -32,12 +31,12 @@ def _divide(listed: Sequence[str], splits: Mapping[str, Split]) -> tuple[list[Sc
 
 
 def migrate_format_1(
-    checkpoint: Checkpoint, folder: Path, splits: Mapping[str, Split]
+    checkpoint: Checkpoint, val_list: Path, splits: Mapping[str, Split]
 ) -> tuple[Checkpoint, list[Scene], list[Scene]]:
     """The checkpoint, the training scenes and the validation scenes. Only `val.txt` says which images validate."""
     config, first = checkpoint.config, next(iter(splits.values())).scenes
-    if (folder / VAL_LIST).is_file():
-        listed = read_list(folder / VAL_LIST)
+    if val_list.is_file():
+        listed = read_list(val_list)
     else:
         held = splits["val"].scenes if "val" in splits else hold_out(first, config.val_fraction, config.split_seed)[1]
         listed = [scene.name for scene in held]
@@ -51,8 +50,8 @@ def migrate_format_1(
             and not any(split.repeats for split in splits.values())
         )
         if same_form or {name for scene in train for name in scene.labels.names} - set(checkpoint.classes):
-            raise ValueError(f"the labels or the list of images have changed since {folder} was started")
+            raise ValueError(f"the labels or the list of images have changed since {val_list.parent} was started")
         print(f"{len(val)} of the {len(listed)} validation images were found; changed labels would not be noticed")
-    if any(header.deep for header in read_headers([scene.image for scene in train]).values()):
+    if any(Raster(scene.image).deep for scene in train):
         config = replace(config, stretch=[0, 2**16])  # it has learned their high byte
     return replace(checkpoint, config=config), train, val

@@ -6,10 +6,9 @@ import shutil
 import numpy as np
 import pytest
 from bwpdet.config import Config
-from bwpdet.data.dataset import Dataset, read_split
+from bwpdet.data.dataset import Dataset, choose_scenes, hold_out, read_split
 from bwpdet.data.names import name_images
 from bwpdet.files import find_files
-from bwpdet.train.holdout import choose_scenes, hold_out
 
 DOTA = "2 2 10 2 10 6 2 6 ship 0\n"
 YOLO = "1 0.1 0.2 0.5 0.2 0.5 0.6 0.1 0.6\n"

@@ -6,11 +6,15 @@ import PIL.Image
 import pytest
 import rasterio
 import shapely
+import torch
 from bwpdet.data.geojson import read_geojson, write_geojson
 from bwpdet.imagery.read import write_image
+from bwpdet.types import Objects
 from rasterio.control import GroundControlPoint
 from rasterio.rpc import RPC
 from rasterio.transform import Affine
+
+import rotloss
 
 BOAT = np.array([[[28.0, 26], [68, 26], [68, 38], [28, 38]]])
 BLANK = np.zeros((64, 96, 3), np.uint8)
@@ -19,7 +23,9 @@ RADIUS = 6378137
 
 def written(tmp_path, image, corners=BOAT):
     """The feature, which must also read back as the same corners."""
-    write_geojson(path := tmp_path / "out.geojson", image, corners, [{"class": "船"}])
+    boxes = rotloss.box_convert(torch.tensor(corners), "corners", "rotloss")
+    objects = Objects(boxes, torch.ones(1), torch.tensor([0]))
+    write_geojson(path := tmp_path / "out.geojson", image, "a", objects, ["船"])
     labels = read_geojson(path, image)
     np.testing.assert_allclose(np.sort(labels.corners, axis=1), np.sort(corners, axis=1), atol=0.01)
     assert labels.names == ("船",)
@@ -99,7 +105,14 @@ def test_length_width_and_heading_are_on_the_ground(tmp_path, raster, heading, s
     image = raster(BLANK, crs="EPSG:32633", transform=Affine(2, 0, 500_000 - 96, 0, -2, 6_500_000))
     points = 48 + 32j + np.array([-20 - 6j, 20 - 6j, 20 + 6j, -20 + 6j]) * np.exp(1j * math.radians(heading - 90))
     corners = np.roll(np.column_stack([points.real, points.imag]), start, axis=0)[None]
-    expected = {"class": "船", "length": 80 / 0.9996, "width": 24 / 0.9996, "heading": heading}
+    expected = {
+        "class": "船",
+        "score": 1,
+        "image": "a",
+        "length": 80 / 0.9996,
+        "width": 24 / 0.9996,
+        "heading": heading,
+    }
     assert written(tmp_path, image, corners)["properties"] == pytest.approx(expected, abs=0.002)
 
 

@@ -10,7 +10,7 @@ import pytest
 import rasterio
 import rasterio.shutil
 from bwpdet.imagery.raster import Raster
-from bwpdet.imagery.read import read_headers, read_image, usual_stretch
+from bwpdet.imagery.read import read_image, usual_stretch
 from bwpdet.imagery.stretch import Rendering, measure_stretch
 from bwpdet.imagery.zoom import ZoomedWindows, strips, zoom_image
 
@@ -132,7 +132,7 @@ def test_a_runs_stretch_holds_for_its_dark_chips_and_not_for_another_sensor(rast
         return Raster(raster(samples), Rendering(None, stretch, usual))[:, :]
 
     paths = [raster(DEEP * gain, f"{number}.tif") for number, gain in enumerate([2] * 8 + [8] * 11 + [257])]
-    usual = usual_stretch(read_headers(paths), Rendering())
+    usual = usual_stretch(paths, Rendering())
     np.testing.assert_array_equal(shown(DEEP * 2, usual), BOAT // 4)
     np.testing.assert_array_equal(shown(DEEP // 8, usual), BOAT // 64)
     for samples, run in [(DEEP * 257, usual), (BOAT / 255, usual), (DEEP * 8, (0, 65536)), (BOAT / 255, (-25, 0))]:

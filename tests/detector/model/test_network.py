@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 import torch
 from bwpdet.config import BOX_LOSSES, Config
-from bwpdet.model.coding import decode_peaks, join_targets, make_targets
+from bwpdet.model.coding import decode_peaks, make_targets
 from bwpdet.model.loss import JointLoss, focal_loss
 from bwpdet.model.network import Network, WeightedMultiScaleConv
+from bwpdet.train.samples import collate
 from torch.utils.flop_counter import FlopCounterMode
 
 import rotloss
@@ -86,7 +87,8 @@ def test_frozen_stem_stays_fixed():
 @pytest.mark.parametrize("angle", ["vector", "direct", "none"])
 def test_targets_decode_to_their_boxes_at_no_loss(angle):
     boxes = BOXES * [1, 1, 1, 1, angle != "none"]
-    targets = join_targets([make_targets(part, np.arange(len(part)), 3, 64) for part in (boxes[:0], boxes)])
+    parts = [make_targets(part, np.arange(len(part)), 3, 64) for part in (boxes[:0], boxes)]
+    _, targets = collate([(torch.empty(0), part) for part in parts])
     logits, codes = perfect_output(targets, angle)
     images, found, _, classes = decode_peaks(logits, codes, 0.5)
     assert images.tolist() == [1, 1, 1]

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 import torch
 from bwpdet.imagery.zoom import zoom_image
-from bwpdet.train.augment import jitter_colour, random_view, warp_boxes, warp_image
+from bwpdet.train.samples import jitter_colour, random_view, warp_boxes, warp_image
 
 import rotloss
 

@@ -14,8 +14,7 @@ from bwpdet.imagery.raster import Raster
 from bwpdet.imagery.read import read_image
 from bwpdet.train import loop
 from bwpdet.train.checkpoint import Checkpoint
-from bwpdet.train.folder import CACHE
-from bwpdet.train.run import resume_run, start_run
+from bwpdet.train.run import CACHE, resume_run, start_run
 from tiny_runs import ENVIRONMENT, SMALL, train
 
 

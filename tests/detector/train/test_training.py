@@ -12,7 +12,6 @@ import torch
 from bwpdet.config import Config, make_config
 from bwpdet.data.synthetic import write_scenes
 from bwpdet.train.checkpoint import Checkpoint
-from bwpdet.train.finetune import fine_tuning_config
 from bwpdet.train.loop import learning_rate_factor
 from bwpdet.train.run import start_run
 from tiny_runs import ENVIRONMENT, evaluate, notices_the_centre, predict, train
@@ -123,7 +122,7 @@ def test_fine_tuning_keeps_all_that_fits_the_new_labels(run, tmp_path, capsys, h
         corners = "5 5 30 5 30 20 5 20" if horizontal else "5 5 30 8 29 20 4 17"
         path.write_text("".join(f"{corners} {name}\n" for name in ("barn", "car", "roof")))
     base, options = Checkpoint.load(run), {"weights": str(run), "data": str(data), "lr": 1e-4}
-    with start_run(fine_tuning_config(options), tmp_path / "tuned") as tuned:
+    with start_run(make_config(options, base.config), tmp_path / "tuned") as tuned:
         config, weights = tuned.checkpoint.config, tuned.checkpoint.network().state_dict()
     assert (config.backbone, config.size, config.tile, config.lr) == ("resnet18", 64, 128, 1e-4)
     assert (tuned.checkpoint.history, tuned.checkpoint.optimizer) == ([], {})
@@ -135,7 +134,7 @@ def test_fine_tuning_keeps_all_that_fits_the_new_labels(run, tmp_path, capsys, h
     assert weights["heat_head.output.bias"][:2].sigmoid().tolist() == pytest.approx([0.01, 0.01])
     assert "these weights were trained on 2 validation images" in capsys.readouterr().out
     with pytest.raises(ValueError, match="--neck must be idb-wmconv"):
-        fine_tuning_config(options | {"neck": "idb"})
+        make_config(options | {"neck": "idb"}, base.config)
 
 
 def test_resume_refuses_changed_labels(run, tmp_path):
