@@ -7,8 +7,8 @@ from torch import Tensor, float32, float64, strided
 from torch.compiler import is_dynamo_compiling
 
 from . import _options
-from ._layout import pair_shape, surely_equal
-from ._torch import sizes_agree, surely
+from ._layout import pair_shape
+from ._sizes import shapes_agree, sizes_agree, surely, surely_equal
 
 _COLUMNS = {2: "(x, y)", 4: "(left, top, right, bottom)", 5: "(cx, cy, w, h, angle)", 7: "(x, y, z, dx, dy, dz, yaw)"}
 _ELSEWHERE = {(5, 7): "; 3D boxes go to rotloss.cuboid", (7, 5): "; 2D boxes go to rotloss itself, not rotloss.cuboid"}
@@ -72,10 +72,6 @@ def _two_sets(a: Tensor, b: Tensor, names: tuple[str, str], widths: tuple[int, i
 
 def _expands_to(shape: tuple[int, ...], whole: tuple[int, ...]) -> bool:
     return all(surely(n == 1) or sizes_agree(n, m) for n, m in zip(shape, whole, strict=True))
-
-
-def shapes_agree(one: tuple[int, ...], other: tuple[int, ...]) -> bool:
-    return len(one) == len(other) and all(sizes_agree(n, m) for n, m in zip(one, other, strict=True))
 
 
 def _one_rank(a: Tensor, b: Tensor, own_dims: int, names: tuple[str, str]) -> tuple[Tensor, Tensor, tuple[int, ...]]:

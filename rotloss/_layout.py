@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from torch import Tensor
 
-from ._torch import surely
+from ._sizes import surely
 
 # With fewer boxes on both sides a matrix's tiles are too empty to pay, except to spare a gradient for every pair.
 _SMALLEST_MATRIX = 8
@@ -15,11 +15,6 @@ def pair_shape(pred: Tensor, target: Tensor, own_dims: int = 1) -> tuple[int, ..
     """The shape to which all but their last ``own_dims`` dimensions broadcast, if they do."""
     sizes = zip(pred.shape[:-own_dims], target.shape[:-own_dims], strict=True)
     return tuple([m if surely(n == 1) else n for n, m in sizes])
-
-
-def surely_equal(one: tuple[int, ...], other: tuple[int, ...]) -> bool:
-    """Two shapes, whose sizes a tracer may not know."""
-    return len(one) == len(other) and all(surely(n == m) for n, m in zip(one, other, strict=True))
 
 
 class Matrix(NamedTuple):

@@ -20,7 +20,7 @@ from ._cuda.nvrtc import CannotLoad
 from ._formulas import Formula, public_name
 from ._inputs import computed_type, promoted
 from ._layout import Matrix, as_matrix
-from ._torch import profiler
+from ._torch import is_profiling
 
 _ONE_BLOCK = 256  # a GPU sums so many pairs, with a thread to each, in one block and with no workspace
 _PARTIAL_SUMS = 4096  # the workspace of a larger sum, in numbers
@@ -56,7 +56,7 @@ def _launches[Function: Callable[..., Any]](name: str) -> Callable[[Function], F
         @functools.wraps(function)
         def call(*arguments: Any) -> Any:
             try:
-                if not profiler._is_profiler_enabled:
+                if not is_profiling():
                     return function(*arguments)
                 with record_function(event(arguments[0])):
                     return function(*arguments)

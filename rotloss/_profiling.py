@@ -7,7 +7,7 @@ from typing import Any, cast
 from torch.compiler import is_compiling
 from torch.profiler import record_function
 
-from ._torch import profiler
+from ._torch import is_profiling
 
 
 def profiled[Function: Callable[..., Any]](name: str) -> Callable[[Function], Function]:
@@ -16,7 +16,7 @@ def profiled[Function: Callable[..., Any]](name: str) -> Callable[[Function], Fu
     def decorate(function: Function) -> Function:
         @functools.wraps(function)
         def call(*arguments: Any, **options: Any) -> Any:
-            if is_compiling() or not profiler._is_profiler_enabled:
+            if is_compiling() or not is_profiling():
                 return function(*arguments, **options)
             with record_function(f"rotloss.{name}"):
                 return function(*arguments, **options)

@@ -1,5 +1,5 @@
-"""Every private name of torch that rotloss uses. Each only saves time or tells of a transform, so a release of torch
-that lacks one still works: calls then take the operator path."""
+"""Every private name of torch that rotloss uses. Those that torch does not document only save time or tell of a
+transform, so a release that lacks one still works: calls then take the operator."""
 
 import sys
 from collections.abc import Callable
@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch.autograd import forward_ad
-from torch.compiler import is_compiling, is_dynamo_compiling
+from torch.compiler import is_compiling
 
 type Tensors = tuple[Tensor | None, ...]
 
@@ -39,10 +39,9 @@ _has_forward_level = _find("autograd.forward_ad._current_level", None) is not No
 # Older releases cannot tell, and so may always have them.
 _hooks = getattr(torch._C._autograd, "_top_saved_tensors_default_hooks", lambda _: True)
 
-# True while torch.profiler records. It is a plain attribute, so reading it costs next to nothing.
-profiler: Any = torch.autograd.profiler
-if not hasattr(profiler, "_is_profiler_enabled"):
-    profiler = SimpleNamespace(_is_profiler_enabled=False)
+_profiler: Any = torch.autograd.profiler
+if not hasattr(_profiler, "_is_profiler_enabled"):
+    _profiler = SimpleNamespace(_is_profiler_enabled=False)
 
 # Builds of torch without CUDA lack this.
 current_stream = getattr(torch._C, "_cuda_getCurrentRawStream", lambda i: torch.cuda.current_stream(i).cuda_stream)
@@ -53,6 +52,11 @@ def in_forward_mode(tensors: Tensors) -> bool:
     if _has_forward_level:
         return forward_ad._current_level >= 0
     return any(x is not None and forward_ad.unpack_dual(x).tangent is not None for x in tensors)
+
+
+def is_profiling() -> bool:
+    """Is torch.profiler recording? It reads a flag, where an event that nothing records takes microseconds."""
+    return _profiler._is_profiler_enabled  # type: ignore[no-any-return]
 
 
 def has_saved_tensor_hooks() -> bool:
@@ -80,22 +84,9 @@ def exporting_to_onnx() -> bool:
     return "torch.onnx" in sys.modules and bool(torch.onnx.is_in_onnx_export())
 
 
-def surely(comparison: bool) -> bool:
-    """A comparison of sizes, or False if a tracer cannot decide it. It cannot for rows that a mask has chosen."""
-    if type(comparison) is bool and not is_dynamo_compiling():
-        return comparison
-    from torch.fx.experimental import symbolic_shapes  # slow to import, but a tracer has done that
-
-    return bool(getattr(symbolic_shapes, "guard_or_false", symbolic_shapes.statically_known_true)(comparison))
-
-
-def sizes_agree(one: int, other: int) -> bool:
-    """Are they equal? If a tracer cannot tell, they are taken to be, and its graph checks that when it runs."""
-    if surely(one != other):
-        return False
-    if not surely(one == other):
-        torch._check(one == other)
-    return True
+def assume(comparison: bool) -> None:
+    """Tells a tracer something of sizes that it cannot know. Its graph checks that when it runs."""
+    torch._check(comparison)
 
 
 def assert_in_graph(truth: Tensor, message: str) -> None:

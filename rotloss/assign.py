@@ -15,7 +15,8 @@ from torch import Tensor
 from . import _formulas, _inputs, _options, sparse
 from ._ops.sparse import nonzero_pairs
 from ._profiling import profiled
-from ._torch import assert_in_graph, exporting_to_onnx, sizes_agree
+from ._sizes import shapes_agree, sizes_agree
+from ._torch import assert_in_graph, exporting_to_onnx
 from .overlap import box_iou
 
 __all__ = ["BACKGROUND", "IGNORED", "Assignment", "max_iou", "task_aligned"]
@@ -101,7 +102,7 @@ def task_aligned(
     prediction = image * anchor_count + anchor
     truth, predicted = objects.index_select(0, owner), _inputs.promoted(boxes.index_select(0, prediction))
     iou = overlap(truth, predicted) if overlap else box_iou(truth, predicted, aligned=True)
-    if not _inputs.shapes_agree(iou.shape, owner.shape):
+    if not shapes_agree(iou.shape, owner.shape):
         raise ValueError(
             f"overlap must give one number for each of its {owner.shape[0]} pairs, got shape {tuple(iou.shape)}"
         )
@@ -119,7 +120,7 @@ def task_aligned(
     picked = torch.arange(owner.shape[0], device=owner.device) - first_of_owner < top_k
     contested = _reduce("sum", picked.int(), prediction, boxes.shape[0])[prediction] > 1
     _, nearest = _best(iou, owner, prediction, boxes.shape[0])
-    wins = torch.where(contested, owner == nearest[prediction], picked)
+    wins = (contested & (owner == nearest[prediction])) | (~contested & picked)
     if final_k is not None:
         wins_before = wins.cumsum(0) - wins.long()
         wins &= wins_before - wins_before[first_of_owner] < final_k
@@ -127,7 +128,8 @@ def task_aligned(
     iou, alignment = iou * wins, alignment * wins
     best_iou, best_alignment = (_reduce("amax", x, owner, objects.shape[0])[owner] for x in (iou, alignment))
     quality = torch.where(alignment > 0, alignment * best_iou / (best_alignment + eps), 0)
-    index = _reduce("amax", torch.where(wins, owner % object_count, BACKGROUND), prediction, boxes.shape[0], BACKGROUND)
+    row = owner - owner // object_count * object_count  # ONNX's exporter has no remainder by a dynamic size
+    index = _reduce("amax", torch.where(wins, row, BACKGROUND), prediction, boxes.shape[0], BACKGROUND)
     quality = _reduce("amax", quality, prediction, boxes.shape[0])
     return Assignment(index.view(*lead, anchor_count), quality.view(*lead, anchor_count))
 
@@ -191,7 +193,7 @@ def max_iou(
         only_best=True,
     )
     # From here on, anchors and owners are numbered through the whole batch.
-    anchor, owner = anchor.add_(image, alpha=anchor_count), index.add(image, alpha=object_count)
+    anchor, owner = (image * anchor_count).add_(anchor), (image * object_count).add_(index)
 
     quality, nearest = _best(iou, index, anchor, images * anchor_count)
     unmatched = torch.where(quality < negative_iou, BACKGROUND, IGNORED)
@@ -243,7 +245,7 @@ def _absent_anchors(anchors: Tensor, regions: Tensor | None, least_iof: float, m
     """Which anchors take no part, or None if all do."""
     if mask is not None:
         _inputs.check_tensor("ignored_anchors", mask, anchors)
-        if mask.dtype != torch.bool or not _inputs.shapes_agree(mask.shape[-1:], anchors.shape[-2:-1]):
+        if mask.dtype != torch.bool or not shapes_agree(mask.shape[-1:], anchors.shape[-2:-1]):
             raise ValueError(
                 f"ignored_anchors must be booleans of shape (..., {anchors.shape[-2]}), "
                 f"got {mask.dtype} of shape {tuple(mask.shape)}"

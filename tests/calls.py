@@ -4,6 +4,7 @@ Each takes three tensors with a row for each box: `a`, `b` and `scores`.
 """
 
 import torch
+from torch.fx.experimental import symbolic_shapes
 from cases import CUBOIDS, NAMES
 
 import rotloss
@@ -71,7 +72,7 @@ CALLS = {name: _loss(name) for name in [*NAMES, *(name for name, _ in CUBOIDS)]}
     "sparse.points_in_boxes": lambda a, b, scores: rotloss.sparse.points_in_boxes(a[:, :2], b),
     "assign.task_aligned": _task_aligned,
     "assign.max_iou": lambda a, b, scores: rotloss.assign.max_iou(
-        a, b, positive_iou=0.8, ignored_regions=b[:1], ignored_anchors=scores > 0.9
+        a, b, positive_iou=0.8, ignored_regions=b / 2, ignored_anchors=scores > 0.9
     ),
 }
 
@@ -90,6 +91,9 @@ def on_chosen_rows(call):
     """As a detector calls it: on rows whose number no tracer knows. Each tensor's are chosen in a way of its own."""
 
     def chosen(a, b, scores):
+        if not hasattr(symbolic_shapes, "guard_or_false"):  # the compiler of torch 2.6 needs one mask for all
+            mask = scores > 0.3
+            return call(a[mask], b[mask], scores[mask])
         return call(a[scores > 0.3], b[(scores > 0.3).nonzero()[:, 0]], scores[~(scores <= 0.3)])
 
     return chosen

@@ -30,9 +30,11 @@ def test_export(name):
         assert_close(exported(a, b, chosen), model(a, b, chosen))
 
 
-@pytest.mark.parametrize(
-    "name", [x if x in ("giou_loss", "box_iou") else pytest.param(x, marks=pytest.mark.slow) for x in CALLS]
-)
+# The losses share one operator and all their Python, so one stands for the rest.
+SLOW = [pytest.param(name, marks=pytest.mark.slow) for name in CALLS if not name.endswith("_loss")]
+
+
+@pytest.mark.parametrize("name", ["giou_loss", *SLOW])
 def test_compile(name):
     model = Model(on_chosen_rows(CALLS[name]))
     a, b, scores = inputs(20)
@@ -48,6 +50,7 @@ def after_nms(a, b, scores):
     return rotloss.gwd_loss(a[keep], b[:1], scores[keep]) + matrix.sum() + rotloss.box_iou(b, a[keep]).sum()
 
 
+@pytest.mark.slow
 def test_rows_that_nms_has_chosen_broadcast():
     a, b, scores = inputs(20)
     assert_close(
@@ -59,7 +62,7 @@ def test_rows_that_nms_has_chosen_broadcast():
 def test_an_exported_graph_checks_that_chosen_rows_agree():
     a, b, scores = inputs(20)
     model = Model(lambda a, b, scores: rotloss.giou_loss(a[scores > 0.5], b[scores > 0.6]))
-    exported = torch.export.export(model, (a, b, scores.round())).module()
+    exported = torch.export.export(model, (a, b, scores.round()), strict=False).module()
     assert_close(exported(a, b, scores.round()), model(a, b, scores.round()))
     with pytest.raises(RuntimeError, match="assertion failed"):
         exported(a, b, torch.linspace(0, 1, 20))
@@ -70,6 +73,6 @@ def test_an_exported_assigner_checks_its_labels():
         return rotloss.assign.task_aligned(a[:, :2].sigmoid(), a, a[:, :2], b, labels, stride=2)
 
     a, b, _ = inputs(6)
-    exported = torch.export.export(Model(assign), (a, b, torch.zeros(6))).module()
+    exported = torch.export.export(Model(assign), (a, b, torch.zeros(6)), strict=False).module()
     with pytest.raises(RuntimeError, match="labels must be from 0"):
         exported(a, b, -torch.ones(6))

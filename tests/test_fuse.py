@@ -208,3 +208,24 @@ def test_compiles(real_device, view_count):
 def test_bad_input(lib, arguments, error, message):
     with pytest.raises(error, match=message):
         lib.fuse(**{"boxes": torch.ones(3, 5), "scores": torch.ones(3), "iou_threshold": 0.5, **arguments})
+
+
+@pytest.mark.parametrize("count", [200, 1, 0])
+def test_the_form_that_is_exported_gives_the_kernels_results(count, monkeypatch):
+    """Its operations, run one by one. test_onnx.py runs the real thing."""
+
+    def while_loop(goes_on, step, state):
+        while goes_on(*state):
+            state = step(*state)
+        return state
+
+    def results(lib):
+        merged = lib.fuse(boxes, scores, 0.4, rows % 3, views=rows % 4, view_count=4)
+        return *merged, *lib.fuse(boxes, scores, 0.2), lib.cuboid.nms(scenes.raised(boxes), scores, 0.3)
+
+    (boxes, scores), rows = scenes.detections(count), torch.arange(count)
+    scores = (scores * 8).round() / 8
+    boxes[3::50, 2], scores[4::50] = math.inf, math.nan
+    monkeypatch.setattr(torch, "while_loop", while_loop, raising=False)
+    monkeypatch.setattr(torch.onnx, "is_in_onnx_export", lambda: True)
+    assert_close(results(rotloss.reference), results(rotloss))

@@ -42,6 +42,7 @@ def test_compile_with_dynamic_shapes(call, real_device):
     check_compiled(lambda a, b: call(rotloss, a, b), real_device, "aot_eager")
 
 
+@pytest.mark.slow
 def test_inductor_with_a_module_and_the_converters(real_device):
     module = rotloss.JIoULoss(loss_weight=2.0)
 
@@ -52,6 +53,7 @@ def test_inductor_with_a_module_and_the_converters(real_device):
     check_compiled(step, real_device, "inductor")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["jiou_loss", "giou_loss", "pairwise"])
 def test_the_reference_compiles(name, real_device):
     compiled = torch.compile(lambda a, b: CALLS[name](rotloss.reference, a, b), fullgraph=True, backend="aot_eager")

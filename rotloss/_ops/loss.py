@@ -15,8 +15,9 @@ from torch.compiler import is_compiling
 from .. import _inputs, _native, _reduction
 from .._backends import backend_of
 from .._formulas import Formula, from_numbers
-from .._layout import pair_shape, surely_equal
+from .._layout import pair_shape
 from .._native import Early, Gradients
+from .._sizes import surely_equal
 from .._torch import are_plain, bare_apply, has_saved_tensor_hooks, in_forward_mode, in_func_transform
 from .._twins.rows import weighted_rows
 from .gradient import InputGradients, Wanted, checked_pair_shape, fake_gradient, gradients, placeholder

@@ -79,7 +79,11 @@ def hull_area(q: Pair) -> Tensor:
     other = ((torch.stack([q.t1 * c + q.t2 * s, q.t1 * s + q.t2 * c] * 2) - reach).sign() + 1) / 2
 
     edges = own * (q.t1 * q.t2) + (1 - other) * reach * torch.stack([q.p2, q.p1] * 2)
-    bridges = (own - other) * (bx * ay.roll(1, 0) - by * ax.roll(1, 0)) + (other - own.roll(-1, 0)) * (
-        bx * ay - by * ax
-    )
+    to_previous, to_own = bx * _shifted(ay, 1) - by * _shifted(ax, 1), bx * ay - by * ax
+    bridges = (own - other) * to_previous + (other - _shifted(own, -1)) * to_own
     return (edges + bridges / 2).sum(0)
+
+
+def _shifted(corners: Tensor, steps: int) -> Tensor:
+    """``roll`` along the first dimension. torch's own cannot be traced for rows that a mask has chosen."""
+    return torch.cat([corners[-steps:], corners[:-steps]])

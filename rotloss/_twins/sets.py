@@ -7,7 +7,7 @@ from torch import Tensor
 
 from .. import _inputs
 from .._formulas import Formula
-from .._torch import exporting_to_onnx
+from .._torch import assume, exporting_to_onnx
 from .rows import weighted_rows
 
 _PAIRS_AT_ONCE = 2**20
@@ -26,6 +26,7 @@ def nonzero_pairs(formula: Formula, a: Tensor, b: Tensor) -> tuple[Tensor, Tenso
     step = max(1, _PAIRS_AT_ONCE // max(1, b.numel() // b.shape[-1]))
     slices = [a.detach()] if torch.compiler.is_compiling() else a.detach().split(step, -2)
     indices = torch.cat([all_pairs(formula, part, b.detach()).bool() for part in slices], -2).nonzero().T
+    assume(indices.shape[1] <= 2**62)  # a tracer's own bound, a product of two unknown sizes, would overflow in ONNX
     return indices, weighted_rows(formula, *paired_boxes(a, b, indices))
 
 
