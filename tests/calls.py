@@ -4,8 +4,8 @@ Each takes three tensors with a row for each box: `a`, `b` and `scores`.
 """
 
 import torch
-from torch.fx.experimental import symbolic_shapes
 from cases import CUBOIDS, NAMES
+from torch.fx.experimental import symbolic_shapes
 
 import rotloss
 from benchmarks import scenes
