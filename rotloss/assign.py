@@ -97,7 +97,10 @@ def task_aligned(
 
     pairs = candidates(points, objects) if candidates else sparse.points_in_boxes(points, _grown(objects, 2 * stride))
     anchor, owner = pairs
-    image, label = owner // object_count, labels.flatten()[owner].long()
+    # Looked up, as dividing by the number of objects fails in ONNX when there are none.
+    image_of_object = torch.arange(images, device=owner.device)[:, None].expand(-1, object_count).flatten()
+    row_of_object = torch.arange(object_count, device=owner.device).repeat(images)
+    image, label = image_of_object.index_select(0, owner), labels.flatten()[owner].long()
     _check_labels(label, class_count)
     prediction = image * anchor_count + anchor
     truth, predicted = objects.index_select(0, owner), _inputs.promoted(boxes.index_select(0, prediction))
@@ -128,7 +131,7 @@ def task_aligned(
     iou, alignment = iou * wins, alignment * wins
     best_iou, best_alignment = (_reduce("amax", x, owner, objects.shape[0])[owner] for x in (iou, alignment))
     quality = torch.where(alignment > 0, alignment * best_iou / (best_alignment + eps), 0)
-    row = owner - owner // object_count * object_count  # ONNX's exporter has no remainder by a dynamic size
+    row = row_of_object.index_select(0, owner)
     index = _reduce("amax", torch.where(wins, row, BACKGROUND), prediction, boxes.shape[0], BACKGROUND)
     quality = _reduce("amax", quality, prediction, boxes.shape[0])
     return Assignment(index.view(*lead, anchor_count), quality.view(*lead, anchor_count))
