@@ -4,10 +4,10 @@
     python -m benchmarks.detector_study --data DATA --scores new.jsonl   measure them again
 
 DATA holds hrsc/train, hrsc/val and nwpu, each with images/ and labelTxt/, and dota/labelTxt.
-A stopped study goes on when the command is given again, and only the training that was under way starts afresh.
+A stopped study goes on when the command is given again, BWP-Det from its last epoch, and a YOLO from its first.
 Several commands can share the work.
 
---paper trains BWP-Det as its paper does instead, which needs a GPU, and DATA/nwpu_vhr10 as downloaded.
+--paper tests the BWP-Det paper's claims instead. Its ResNeXt-50 needs DATA/nwpu_vhr10 as downloaded.
 """
 
 import argparse

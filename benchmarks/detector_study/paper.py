@@ -1,6 +1,6 @@
 """Trainings that test the BWP-Det paper's claims: its model on NWPU VHR-10, and its ablation of JIoU.
 
-They need a GPU, or days of one core. None of them has a published score.
+The ablation takes ten minutes of one core for each of its nine runs. ResNeXt-50 needs a GPU, or days of one core.
 """
 
 from collections.abc import Iterator, Sequence
@@ -13,7 +13,6 @@ from benchmarks.detector_study.results import Results
 from benchmarks.loss_study.tables import markdown
 
 SEEDS = (1, 2, 3)
-LOSSES = ("smooth_l1", "jiou")
 _MEASURES = {"AP50": "AP50", "AP75": "AP75", "AP": "AP50-95"}
 
 # The paper's model, and a screening of its learning rate at a smaller size.
@@ -30,24 +29,23 @@ _RATES = [
     for rate in (1.25e-4, 5e-4, 2e-3)
 ]
 
-# The ablation's model, as the first two rows of the paper's Table 4 have it, and as train.py's defaults do.
-_ABLATION = SMALL_BWP | {"size": 256, "tile": 832, "epochs": 20, "batch_size": 16, "lr": 2e-3}
-_FORMS: dict[str, dict[str, Any]] = {
-    "paper": {"neck": "centernet", "angle": "direct", "box_loss_options": {"n": 720}},
+_ABLATION = SMALL_BWP | {"size": 160, "tile": 832, "epochs": 12, "lr": 2e-3}
+# What is added to SmoothL1.
+_LOSSES: dict[str, dict[str, Any]] = {
+    "none": {"box_loss": "smooth_l1"},
+    "paper": {"box_loss_options": {"center_weight": 0, "n": 720}},
     "default": {},
 }
-_FORM_TITLES = {"paper": "The paper's", "default": "`train.py`'s defaults"}
+_JIOU_TITLES = {"paper": "The paper's", "default": "With the centre term"}
 
 
-def ablation(form: str, loss: str, seed: int) -> Model:
-    """A seed fixes the first weights, the data's order and the augmentation for both losses."""
-    settings = _ABLATION | _FORMS[form] | {"box_loss": loss, "seed": seed}
-    if loss == "smooth_l1":
-        settings["box_loss_options"] = {}
-    return Model(f"ablation-{form}-{loss}-{seed}", loss, "bwp", "hrsc", settings, {"test": (NMS,)})
+def ablation(loss: str, seed: int) -> Model:
+    """A seed fixes the first weights, the data's order and the augmentation for every loss."""
+    settings = _ABLATION | _LOSSES[loss] | {"seed": seed}
+    return Model(f"ablation-{loss}-{seed}", loss, "bwp", "hrsc", settings, {"test": (NMS,)})
 
 
-SUBJECTS = [*_RATES, _RESNEXT, *(ablation(form, loss, seed) for seed in SEEDS for form in _FORMS for loss in LOSSES)]
+SUBJECTS = [*(ablation(loss, seed) for loss in _LOSSES for seed in SEEDS), *_RATES, _RESNEXT]
 
 
 def _resnext(results: Results) -> Iterator[list[str]]:
@@ -69,8 +67,8 @@ def _paired_change(before: Sequence[float], after: Sequence[float]) -> str:
 
 
 def _ablations(results: Results) -> Iterator[list[str]]:
-    for form, title in _FORM_TITLES.items():
-        arms = [[(ablation(form, loss, seed).name, "test") for seed in SEEDS] for loss in LOSSES]
+    for jiou, title in _JIOU_TITLES.items():
+        arms = [[(ablation(loss, seed).name, "test") for seed in SEEDS] for loss in ("none", jiou)]
         if all(key in results for arm in arms for key in arm):
             scores = ([[results[key].points(NMS, measure) for key in arm] for arm in arms] for measure in _MEASURES)
             yield [title, *(_paired_change(*both) for both in scores)]
@@ -82,5 +80,5 @@ def tables(results: Results) -> dict[str, str]:
     return {
         "ResNeXt-50 on NWPU VHR-10": markdown(["Prediction", "11-point AP50", *measures], _resnext(results)),
         "Its learning rate, on the development images": markdown(["`--lr`", *measures], _rates(results)),
-        "From SmoothL1 alone to SmoothL1 and JIoU": markdown(["Model", *measures], _ablations(results)),
+        "From SmoothL1 alone to SmoothL1 and JIoU": markdown(["JIoU", *measures], _ablations(results)),
     }

@@ -6,6 +6,7 @@ from pathlib import Path
 import torch
 from bwpdet.files import write_atomically
 from bwpdet.imagery.read import read_image
+from bwpdet.train.checkpoint import CHECKPOINT_NAME
 from bwpdet.types import Objects
 from filelock import FileLock
 
@@ -41,7 +42,7 @@ class Workshop:
         folder = self.work / "runs" / model.name
         if not folder.exists():
             data = self.data(model.data)
-            with building(folder) as draft:
+            with building(folder, resumes_from=CHECKPOINT_NAME) as draft:
                 _HOSTS[model.host].train(model, data, draft, self.device, self.workers)
         return folder
 

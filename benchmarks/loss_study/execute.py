@@ -18,10 +18,14 @@ _HOSTS = {"yolo": yolo, "yolo-whole": yolo, "yolo26n": yolo, "bwp": bwp}
 
 
 @contextmanager
-def building(folder: Path) -> Iterator[Path]:
-    """A draft that takes the folder's name when it is complete, so that a killed study leaves nothing half done."""
+def building(folder: Path, *, resumes_from: str | None = None) -> Iterator[Path]:
+    """A draft that takes the folder's name when it is complete, so that a killed study leaves nothing half done.
+
+    An earlier draft is removed, unless it holds the file that the work ``resumes_from``.
+    """
     draft = folder.with_name(f"{folder.name}.draft")
-    shutil.rmtree(draft, ignore_errors=True)
+    if resumes_from is None or not (draft / resumes_from).exists():
+        shutil.rmtree(draft, ignore_errors=True)
     yield draft
     draft.rename(folder)
 

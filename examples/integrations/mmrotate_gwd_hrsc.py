@@ -7,7 +7,7 @@ _base_ = "mmrotate::rotated_retinanet/rotated-retinanet-hbox-oc_r50_fpn_rr-6x_hr
 custom_imports = {"imports": ["rotloss.integrations.mmrotate"]}
 
 data_root = "runs/gwd-study/data"
-epochs = 2
+epochs = 4
 
 model = {
     # ResNet-18 without its last stage, which would take half of a step. The pyramid is P3 to P5.
