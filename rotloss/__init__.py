@@ -14,7 +14,7 @@ from .overlap import *  # noqa: F403
 from .polar import polar_radii
 from .scanning import scan
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 _lend_threads()
 

@@ -1,4 +1,4 @@
-"""The tables of docs/fusion.md as Markdown, in points. A row appears when all that it needs has been measured."""
+"""The study's tables as Markdown, in points. A row appears when all that it needs has been measured."""
 
 from collections.abc import Iterator
 from statistics import mean

@@ -1,1 +1,1 @@
-"""Which box loss trains the better detector. docs/choosing-a-loss.md has the method and the results."""
+"""Which box loss trains the better detector. README.md has the method and the results."""

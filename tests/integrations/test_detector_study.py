@@ -5,6 +5,7 @@ import pytest
 import torch
 from bwpdet.data.synthetic import write_scene
 from bwpdet.imagery.read import read_image
+from bwpdet.train.checkpoint import Checkpoint
 from bwpdet.types import Labels, Objects
 from ultralytics.nn.tasks import OBBModel
 
@@ -51,9 +52,11 @@ def random_images(count):
 
 def test_the_manual_shows_the_published_scores():
     published = results.read(results.PUBLISHED)
-    assert {name for name, _ in published} == {subject.name for subject in plan.SUBJECTS}
+    assert {name for name, _ in published} >= {subject.name for subject in plan.SUBJECTS}
+    assert {name for name, _ in published} <= {subject.name for subject in [*plan.SUBJECTS, *paper.SUBJECTS]}
+    pages = DOCS / "fusion.md", results.PUBLISHED.with_name("README.md")
     for table in tables(published).values():
-        assert table in (DOCS / "fusion.md").read_text(encoding="utf-8")
+        assert sum(table in page.read_text(encoding="utf-8") for page in pages) == 1
 
 
 def test_a_resample_scores_as_hotcoco_does_on_the_images_that_it_drew():
@@ -151,6 +154,25 @@ def test_a_study_goes_on_where_it_stopped(name, host, tmp_path, monkeypatch):
     ((key, row),) = results.read(tmp_path / "first.jsonl").items()
     assert (key, row.images, list(row.scores)) == ((name, "test"), 2, ["nms1", "fuse4"])
     assert isinstance(row.gains["fuse4 over nms1"], Estimate)
+
+
+@pytest.mark.slow
+def test_a_stopped_training_of_bwp_det_keeps_its_epochs(tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(data, "SQUARE_SCENES", 8)
+    settings = {"backbone": "resnet18", "pretrained": False, "size": 64, "scales": [1.0], "epochs": 2}
+    model = paper.ablation("none", 1)._replace(data="squares", settings=settings)
+    workshop, save = Workshop(tmp_path, tmp_path, torch.device("cpu")), Checkpoint.save
+
+    def save_and_stop(checkpoint, path):
+        save(checkpoint, path)
+        if checkpoint.history:
+            raise KeyboardInterrupt
+
+    with monkeypatch.context() as stopping, pytest.raises(KeyboardInterrupt):
+        stopping.setattr(Checkpoint, "save", save_and_stop)
+        workshop.trained(model)
+    assert len(Checkpoint.load(workshop.trained(model)).history) == 2
+    assert "resuming after epoch 1 of 2" in capsys.readouterr().out
 
 
 @pytest.mark.parametrize(

@@ -17,11 +17,11 @@ from benchmarks.loss_study.tables import tables
 
 
 def test_the_manual_shows_the_published_scores():
-    page = (Path(__file__).parents[2] / "docs/choosing-a-loss.md").read_text(encoding="utf-8")
+    pages = Path(__file__).parents[2] / "docs/choosing-a-loss.md", results.PUBLISHED.with_name("README.md")
     published = results.read(results.PUBLISHED)
     assert published.keys() <= set(plan.runs())
     for table in tables(published).values():
-        assert table in page
+        assert sum(table in page.read_text(encoding="utf-8") for page in pages) == 1
 
 
 def test_differences_are_paired_by_seed_and_wait_for_all_seeds():
