@@ -53,15 +53,15 @@ def box_convert(boxes: Tensor, in_fmt: str, out_fmt: str) -> Tensor:
         boxes = boxes.as_subclass(Tensor) if hasattr(boxes, "canvas_size") else boxes  # torchvision's KeyPoints
         if boxes.shape[-1:] != (8,) and boxes.shape[-2:] != (4, 2):
             raise ValueError(f"boxes must have shape (..., 4, 2) or (..., 8) for {in_fmt!r}, got {tuple(boxes.shape)}")
-        boxes = boxes.flatten(-2) if boxes.shape[-1] == 2 else boxes
+        boxes = boxes.unflatten(-1, (4, 2)) if boxes.shape[-1] == 8 else boxes
     else:
         _inputs.check_boxes("boxes", boxes, width=4 if in_fmt == "xyxy" else 5)
     boxes = _inputs.promoted(boxes)
     if in_fmt == out_fmt or (in_fmt in _CORNERS and out_fmt in _CORNERS):
         converted = boxes.clone()
     else:
-        converted = _row_by_row(lambda rows: _converted(rows, in_fmt, out_fmt), boxes)
-    return converted.view(*converted.shape[:-1], 4, 2) if out_fmt == "corners" else converted
+        converted = _box_by_box(lambda x: _converted(x, in_fmt, out_fmt), boxes, are_corners=in_fmt in _CORNERS)
+    return converted.flatten(-2) if out_fmt == "torchvision_xyxyxyxy" else converted
 
 
 def _carried_format(boxes: Tensor, in_fmt: str) -> str:
@@ -77,18 +77,20 @@ def _carried_format(boxes: Tensor, in_fmt: str) -> str:
     return _TORCHVISION[name]
 
 
-def _row_by_row(convert: Callable[[Tensor], Tensor], boxes: Tensor) -> Tensor:
-    """Keeps rows that are not finite out of ``convert``, whose backward would turn a gradient of 0 into NaN."""
+def _box_by_box(convert: Callable[[Tensor], Tensor], boxes: Tensor, are_corners: bool = False) -> Tensor:
+    """Keeps boxes that are not finite out of ``convert``, whose backward would turn a gradient of 0 into NaN."""
     if not (torch.is_grad_enabled() and (boxes.requires_grad or in_func_transform())):  # vmap hides requires_grad
         return convert(boxes)
-    bad = ~boxes.isfinite().all(-1, keepdim=True)
-    return spoiled(convert(torch.where(bad, 1, boxes)), bad, boxes.unsqueeze(-2))
+    rows = boxes.flatten(-2) if are_corners else boxes
+    bad = ~rows.isfinite().all(-1, keepdim=True)
+    converted = convert(torch.where(bad, 1, rows).view_as(boxes))
+    return spoiled(converted.flatten(rows.ndim - 1), bad, rows.unsqueeze(-2)).view_as(converted)
 
 
 def _converted(boxes: Tensor, in_fmt: str, out_fmt: str) -> Tensor:
-    """Between two formats that differ. On both sides, corners are ``(..., 8)``."""
+    """Between two formats that differ. On both sides, corners are ``(..., 4, 2)``."""
     if out_fmt == "xyxy":
-        corners = (boxes if in_fmt in _CORNERS else _converted(boxes, in_fmt, "corners")).unflatten(-1, (4, 2))
+        corners = boxes if in_fmt in _CORNERS else _converted(boxes, in_fmt, "corners")
         return torch.cat([corners.amin(-2), corners.amax(-2)], -1)
 
     if in_fmt in _CORNERS:
@@ -98,7 +100,8 @@ def _converted(boxes: Tensor, in_fmt: str, out_fmt: str) -> Tensor:
         x, y, w, h, angle = (left + right) / 2, (top + bottom) / 2, right - left, bottom - top, torch.zeros_like(left)
     else:
         x, y, w, h, angle = boxes.unbind(-1)
-        angle = angle * _RADIANS_PER_UNIT[in_fmt]  # also makes it contiguous, which sine and cosine need to be quick
+        unit = _RADIANS_PER_UNIT[in_fmt]
+        angle = angle.contiguous() if unit == 1 else angle * unit  # sine and cosine are slow on a strided column
     if in_fmt == "torchvision_xywhr":
         x, y = _point(x, y, w / 2, h / 2, angle)
 
@@ -107,7 +110,7 @@ def _converted(boxes: Tensor, in_fmt: str, out_fmt: str) -> Tensor:
         ux, uy, vx, vy = w * cos, w * sin, h * sin, h * cos
         x1, y1, x2, y2 = ux - vx, uy + vy, ux + vx, uy - vy
         corners = torch.stack([x - x1, y - y1, x + x2, y + y2, x + x1, y + y1, x - x2, y - y2])
-        return corners.movedim(0, -1).contiguous()  # quicker than stacking last
+        return corners.view(4, 2, *x.shape).movedim((0, 1), (-2, -1)).contiguous()  # quicker than stacking last
     if out_fmt == "torchvision_xywhr":
         x, y = _point(x, y, -w / 2, -h / 2, angle)
     return torch.stack([x, y, w, h, angle / _RADIANS_PER_UNIT[out_fmt]], -1)
@@ -127,8 +130,7 @@ def _extents(xs: Tensor, ys: Tensor, angle: Tensor) -> tuple[Tensor, Tensor, Ten
 
 def _enclosing_rectangle(corners: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor]:
     """The smallest one has a side on an edge of the convex hull, and every such edge joins two of the points."""
-    numbers = corners.movedim(-1, 0).contiguous()
-    xs, ys = numbers[0::2], numbers[1::2]
+    xs, ys = corners.movedim((-1, -2), (0, 1)).contiguous()
     x, y = xs[0], ys[0]
     xs, ys = xs - x, ys - y
     dx, dy = (torch.cat([v[1:], v[2:] - v[1], v[3:] - v[2]]) for v in (xs, ys))
@@ -154,7 +156,7 @@ def normalize_boxes(boxes: Tensor, convention: str) -> Tensor:
     """
     _options.choice("convention", convention, CONVENTIONS)
     _inputs.check_boxes("boxes", boxes)
-    return _row_by_row(lambda rows: _normalized(rows, convention), _inputs.promoted(boxes))
+    return _box_by_box(lambda x: _normalized(x, convention), _inputs.promoted(boxes))
 
 
 def _normalized(boxes: Tensor, convention: str) -> Tensor:
@@ -167,7 +169,7 @@ def _normalized(boxes: Tensor, convention: str) -> Tensor:
         angle = torch.where(swap, angle - math.pi / 2, angle)
     else:
         swap = w < h
-        angle = _wrap(torch.where(swap, angle + math.pi / 2, angle), -math.pi / (2 if convention == "le90" else 4))
+        angle = _wrap(angle.add(swap, alpha=math.pi / 2), -math.pi / (2 if convention == "le90" else 4))
     return torch.stack([x, y, torch.where(swap, h, w), torch.where(swap, w, h), angle], -1)
 
 

@@ -208,6 +208,7 @@ def test_a_batch_waits_for_the_gpu_at_most_twice(assigner):
         ({"boxes": torch.ones(5)}, r"boxes must have shape \(\.\.\., A, 5\)"),
         ({"points": torch.ones(2, 4, 2)}, r"points must have shape \(4, 2\)"),
         ({"objects": torch.ones(3, 5)}, r"objects must have shape \(2, M, 5\)"),
+        ({"points": torch.ones(3, 2)}, r"points must have shape \(4, 2\)"),
         ({"labels": torch.ones(2, 3, 1)}, r"labels must have shape \(2, 3\)"),
         ({"labels": torch.full((2, 3), 7)}, "labels must be from 0 to 6"),
         ({"labels": torch.full((2, 3), -1)}, "labels must be from 0 to 6"),
@@ -229,6 +230,7 @@ def test_bad_input_to_task_aligned(change, message):
         ({"positive_iou": 50}, "positive_iou must be from 0 to 1"),
         ({"ignored_regions": torch.ones(2, 4)}, r"ignored_regions must have shape \(\.\.\., 5\)"),
         ({"ignored_anchors": torch.ones(2, 4)}, r"ignored_anchors must be booleans of shape \(\.\.\., 4\)"),
+        ({"ignored_anchors": torch.ones(2, 3).bool()}, r"ignored_anchors must be booleans of shape \(\.\.\., 4\)"),
         ({"ignored_anchors": torch.ones(3, 4).bool()}, "leading dimensions of anchors and ignored_anchors"),
     ],
 )

@@ -5,6 +5,7 @@ import math
 import pickle
 from operator import attrgetter
 
+import numpy as np
 import pytest
 import torch
 from cases import DEFAULTS, EVERY_DEFAULT, EVERY_VARIANT, each, pairs, with_gradients
@@ -312,6 +313,7 @@ def test_the_other_functions_on_a_negative_view(device):
 
 
 def test_options_go_by_name():
+    assert _formulas.formula("iou", mode="log") is _formulas.formula("iou", mode="log")  # checked once
     with pytest.raises(TypeError, match=r"iou has the options \['mode'\], got \[\]"):
         _formulas.formula("iou")
     with pytest.raises(TypeError, match=r"got \['mode', 'tau'\]"):
@@ -374,3 +376,44 @@ def test_bad_tensors(loss, lib, arguments, error, message):
 def test_bad_options(lib, name, option, value, error):
     with pytest.raises(error, match=f"^{option} must"):
         getattr(lib, name)(BOXES, BOXES, **{option: value})
+
+
+def test_errors_name_the_boxes_as_the_function_does(lib):
+    with pytest.raises(ValueError, match=r"^b must have shape"):
+        lib.jiou(BOXES, BOXES[:, :4])
+    for name in ("giou_loss", "box_iou"):
+        with pytest.raises(ValueError, match="same device"):
+            getattr(lib, name)(BOXES.to("meta"), BOXES)
+    with pytest.raises(ValueError, match="weight must have shape"):
+        lib.giou_loss(BOXES, BOXES, torch.ones(2, 1))
+
+
+def test_a_number_may_be_numpys_but_not_a_truth():
+    pred, target = pairs(3)
+    assert rotloss.gwd_loss(pred, target, alpha=np.float32(0.5)) == rotloss.gwd_loss(pred, target, alpha=0.5)
+    with pytest.raises(TypeError, match="alpha must be a number"):
+        rotloss.gwd_loss(pred, target, alpha=True)
+
+
+def test_an_avg_factor_gets_its_gradient_and_may_stay_on_the_cpu(lib):
+    pred, target = pairs(3)
+    value, by_factor = with_gradients(lambda k: lib.giou_loss(pred, target, avg_factor=k), torch.tensor(2.0))
+    assert_close(by_factor, -value / 2)
+    assert lib.giou_loss(pred.to("meta"), target.to("meta"), avg_factor=torch.tensor(2.0)).is_meta
+    with pytest.raises(ValueError, match="avg_factor must be on the same device"):
+        lib.giou_loss(pred, target, avg_factor=torch.ones(1, device="meta"))
+
+
+def test_weights_and_numbers_that_are_not_finite(lib, device):
+    """The rows: a NaN box with a weight and without, a NaN weight, and a sound pair."""
+    pred, target = pairs(4, device)
+    pred[:2, 0], weight = math.nan, pred.new_tensor([1, 0, math.nan, 1])
+    value, by_pred, _ = with_gradients(lib.kfiou_loss, pred, target, weight=weight, reduction="none")
+    assert value.isnan().tolist() == by_pred.isnan().all(1).tolist() == [True, False, True, False]
+
+    def last(p, w):
+        return lib.kfiou_loss(p, target, w, reduction="none")[3]
+
+    assert (with_gradients(last, pred, w=weight)[1][:3] == 0).all()
+    assert (with_gradients(last, pred, weight)[1][:3] == 0).all()
+    assert with_gradients(lambda w: lib.kfiou_loss(pred, target, w), weight)[1][1] == 0

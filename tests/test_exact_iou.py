@@ -11,7 +11,7 @@ from cases import with_gradients
 from torch.testing import assert_close
 
 import rotloss
-from benchmarks import families, oracle
+from benchmarks import families, oracle, scenes
 
 HARD_PAIRS = json.loads((Path(__file__).parent / "data/hard_pairs.json").read_text())
 
@@ -126,3 +126,20 @@ def test_boxes_on_a_grid_get_the_nearest_float(lib, device, cuboids):
     expected = shared / (sizes.prod(-1)[:, None] + sizes.prod(-1) - shared)
     boxes = torch.nn.functional.pad(boxes, (0, 1)).to(device)
     assert torch.equal((lib.cuboid if cuboids else lib).box_iou(boxes, boxes).cpu(), expected)
+
+
+def test_boxes_that_are_apart_score_exactly_zero(lib):
+    a, b = (scenes.scattered(120, 150, seed) for seed in (0, 1))
+    apart = rotloss.box_iou(*(x.double() * torch.tensor([1, 1, 1.001, 1.001, 1]) for x in (a, b))) == 0
+    assert apart.sum() > 5000 and (lib.box_iou(a, b)[apart] == 0).all()
+
+
+def test_the_twins_gradient_in_forward_mode_and_functionalized():
+    a, b = (x.double() for x in scenes.pairs(2))
+
+    def total(boxes):
+        return rotloss.reference.box_iou(boxes, b).sum()
+
+    expected = torch.func.grad(total)(a)
+    assert_close(torch.func.functionalize(total)(a), total(a))
+    assert_close(torch.func.jvp(total, (a,), (a,))[1], (expected * a).sum())

@@ -76,3 +76,11 @@ def test_an_exported_assigner_checks_its_labels():
     exported = torch.export.export(Model(assign), (a, b, torch.zeros(6)), strict=False).module()
     with pytest.raises(RuntimeError, match="labels must be from 0"):
         exported(a, b, -torch.ones(6))
+
+
+def test_a_weight_for_one_side_assumes_nothing_of_the_other():
+    def matrix(a, b, scores):
+        return rotloss.giou_loss(a[scores > 0.5][:, None], b[None], scores[None])
+
+    tensors = inputs(9)
+    assert_close(torch.export.export(Model(matrix), tensors, strict=False).module()(*tensors)[0], matrix(*tensors))

@@ -140,3 +140,36 @@ def test_torchvisions_key_points_are_corners():
     assert type(box) is torch.Tensor and box.tolist() == [[1, 4, 2, 8, 0]]
     with pytest.raises(TypeError, match="must be a BoundingBoxes"):
         box_convert(points, "torchvision", "rotloss")
+
+
+def test_a_format_is_copied_to_itself_exactly():
+    assert torch.equal(box_convert(BOXES, "torchvision_xywhr", "torchvision_xywhr"), BOXES)
+    kite = torch.tensor([[0.0, 1], [3, 0], [9, 1], [3, 2]])
+    assert torch.equal(box_convert(kite, "corners", "torchvision_xyxyxyxy"), kite.flatten())
+
+
+def test_the_angle_follows_a_first_edge_that_points_left():
+    box = box_convert(torch.tensor([4.0, 0, 0, 0, 0, -2, 4, -2]), "corners", "rotloss")
+    assert_close(box, torch.tensor([2, -1, 4, 2, math.pi]))
+
+
+def test_without_gradients_a_nan_stays_in_the_numbers_that_depend_on_it():
+    box = torch.tensor([math.nan, 1, 4, 2, 0])
+    with torch.no_grad():
+        untracked = box_convert(box.clone().requires_grad_(), "rotloss", "opencv")
+    assert_close([untracked, box_convert(box, "rotloss", "opencv")], [box, box], equal_nan=True)
+
+
+def test_torchvisions_boxes_go_by_the_format_that_they_carry():
+    class Lookalike(torch.Tensor):
+        format = "a name of its own"
+
+    make = pytest.importorskip("torchvision.tv_tensors").BoundingBoxes
+    carried = make([[4.0, 3, 6, 2, 0]], format="CXCYWHR", canvas_size=(9, 9))
+    for in_fmt in ("torchvision", "torchvision_cxcywhr"):
+        assert box_convert(carried, in_fmt, "xyxy").tolist() == [[1, 2, 7, 4]]
+    with pytest.raises(ValueError, match="in_fmt must be 'torchvision' or 'torchvision_cxcywhr'"):
+        box_convert(carried, "xywhr", "rotloss")
+    with pytest.raises(TypeError, match="got torchvision's BoundingBoxes"):
+        box_iou(carried, carried)
+    assert box_iou(*BOXES[:1].expand(2, 1, 5).as_subclass(Lookalike)) == 1

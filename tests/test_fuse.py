@@ -1,7 +1,9 @@
 """Fusion against numbers worked by hand, against a naive loop, and against its twin."""
 
+import functools
 import math
 
+import numpy as np
 import pytest
 import torch
 from torch.testing import assert_close
@@ -227,5 +229,15 @@ def test_the_form_that_is_exported_gives_the_kernels_results(count, monkeypatch)
     scores = (scores * 8).round() / 8
     boxes[3::50, 2], scores[4::50] = math.inf, math.nan
     monkeypatch.setattr(torch, "while_loop", while_loop, raising=False)
-    monkeypatch.setattr(torch.onnx, "is_in_onnx_export", lambda: True)
+    monkeypatch.setattr(torch.compiler, "is_exporting", lambda: True, raising=False)
+    monkeypatch.setattr("rotloss._twins.fusion.check_range", pytest.fail)  # a graph cannot look at the numbers
     assert_close(results(rotloss.reference), results(rotloss))
+
+
+def test_view_count_may_be_numpys_integer():
+    boxes, scores = scenes.detections(9)
+    fuse = functools.partial(rotloss.fuse, boxes, scores, 0.5, views=torch.arange(9) % 2)
+    assert_close(fuse(view_count=np.int64(2)), fuse(view_count=2))
+    for wrong in (True, 2.0):
+        with pytest.raises(TypeError, match="view_count must be an integer"):
+            fuse(view_count=wrong)

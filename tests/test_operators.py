@@ -1,9 +1,17 @@
-"""A traced graph can feed an operator anything. A kernel would read out of bounds, so each operator checks again."""
+"""The operators as a traced graph calls them: with tensors that the public functions never saw."""
+
+import math
 
 import pytest
 import torch
+from cases import pairs, with_gradients
+from torch.autograd import forward_ad
+from torch.testing import assert_close
 
-import rotloss  # noqa: F401  (registers the operators)
+import rotloss
+from rotloss import _formulas
+from rotloss._ops import sparse
+from rotloss._ops.gradient import checked_pair_shape
 
 BOXES, ROW = torch.ones(4, 5), torch.ones(4)
 CUBOIDS, INTEGERS = torch.ones(4, 7), torch.zeros(4, dtype=torch.int64)
@@ -84,6 +92,7 @@ def test_operands_that_do_not_match_are_refused(name):
         ("loss", {"kept": 1, "scale": 2.0, "weight": ROW}),
         ("loss", {"kept": 2, "pred": BOXES.bfloat16(), "weight": BOXES}),
         ("gradient", {"by_pred": False, "by_target": True}),
+        ("gradient", {"target": BOXES[:1].half(), "by_target": True}),
         ("fuse", {"scores": ROW.double()}),
         ("fuse", {"scores": ROW.half(), "boxes": BOXES.double()}),
         ("nonzero_pairs", {"name": "inside", "options": [], "a": BOXES[:, :2]}),
@@ -92,3 +101,55 @@ def test_operands_that_do_not_match_are_refused(name):
 def test_a_tracer_is_told_the_true_shapes_and_types(name, change):
     operator = getattr(torch.ops.rotloss, name).default
     torch.library.opcheck(operator, tuple((GOOD[name] | change).values()), test_utils="test_faketensor")
+
+
+def test_operands_on_two_devices_are_refused():
+    with pytest.raises(ValueError, match="do not match"):
+        checked_pair_shape(_formulas.IOU, BOXES, BOXES.to("meta"), None)
+    with pytest.raises(ValueError, match="do not match"):
+        sparse._kernel("overlap", [0.0], BOXES, BOXES.to("meta"), only_best=False)
+
+
+def with_early_gradient(pred, target, weight=None, scale=None):
+    return torch.ops.rotloss.loss("probiou", [], pred, target, weight, scale, 1)[0]
+
+
+def by_twin(pred, target, weight=None):
+    return rotloss.reference.probiou_loss(pred, target, weight, reduction="none")
+
+
+def test_backward_uses_early_gradients_only_where_they_suffice():
+    pred, target = pairs(4, dtype=torch.float64)
+    weight = pred[:, 2] / 50
+
+    def outcomes(loss):
+        p = pred.clone().requires_grad_()
+        value, upstream = loss(p, target), torch.arange(4.0, dtype=pred.dtype)
+        twice = [torch.autograd.grad(value, p, upstream, retain_graph=True) for _ in range(2)]
+        (first,) = torch.autograd.grad(loss(p, target), p, upstream, create_graph=True)
+        value = loss(p, target)
+        with forward_ad.dual_level():
+            (dual,) = torch.autograd.grad(value, p, forward_ad.make_dual(upstream, upstream + 1))
+            tangent = forward_ad.unpack_dual(dual).tangent
+        by_weight = with_gradients(lambda p, w: loss(p, target, w), pred, weight)
+        return twice, torch.autograd.grad(first.sum(), p), tangent, by_weight, with_gradients(loss, pred, target)
+
+    assert_close(outcomes(with_early_gradient), outcomes(by_twin))
+
+
+def test_zero_times_nan_is_zero_in_a_traced_backward():
+    pred, target = pairs(3)
+    pred[0] = math.nan
+    value = with_early_gradient(pred.requires_grad_(), target, torch.tensor([1.0, 0, 1]))
+    with torch.utils.flop_counter.FlopCounterMode(display=False):
+        value.backward(torch.tensor([0, math.inf, 1]))
+    assert (pred.grad[:2] == 0).all() and pred.grad[2].isfinite().all()
+
+
+@pytest.mark.parametrize("scale", [None, 0.5])
+def test_early_gradients_under_vmap(scale):
+    def call(pred, target):
+        return torch.ops.rotloss.loss("giou", [], pred, target, None, scale, 2)
+
+    pred, target = (x.view(2, 3, 5) for x in pairs(6))
+    assert_close(torch.vmap(call)(pred, target), [torch.stack(x) for x in zip(*map(call, pred, target), strict=True)])

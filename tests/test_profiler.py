@@ -41,3 +41,8 @@ def test_nothing_is_recorded_while_the_profiler_is_off(monkeypatch):
     monkeypatch.setattr(torch.profiler.record_function, "__enter__", refuse)
     for call in CALLS.values():
         call(*inputs(9))
+
+
+def test_a_compiler_is_given_no_event_to_trace(monkeypatch):
+    monkeypatch.setattr("rotloss._profiling.is_compiling", lambda: True)
+    assert names_of(lambda: rotloss.normalize_boxes(torch.ones(5), "oc")) == []

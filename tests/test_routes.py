@@ -8,16 +8,19 @@ import inspect
 from importlib.util import resolve_name
 from operator import attrgetter
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import torch
 from calls import inputs, labels
 from cases import pairs
+from torch.fx.experimental.proxy_tensor import make_fx
 from torch.testing import assert_close
 from torch.utils._python_dispatch import TorchDispatchMode
 
 import rotloss
-from rotloss import _backends, _formulas
+from rotloss import _backends, _formulas, _inputs, _reduction
+from rotloss._cuda.devices import Devices
 from rotloss._ops.routes import Route, route_of_indices, route_of_values
 
 REFERENCES = [
@@ -157,6 +160,72 @@ def test_what_closes_the_direct_route():
     assert set(seen) == {(Route.OPERATOR, Route.OPERATOR)}
 
 
+def test_the_transforms_that_need_the_twin(monkeypatch):
+    def route_under(*transforms):
+        seen = []
+
+        def function(x):
+            seen.append(route_of_values(x, (x,)))
+            return x.sum()
+
+        functools.reduce(lambda inner, transform: transform(inner), transforms, function)(torch.ones(2, 5))
+        return seen[0]
+
+    assert route_under(torch.func.grad, torch.func.functionalize) is Route.TWIN
+    monkeypatch.setattr("rotloss._ops.routes.is_compiling", lambda: True)
+    assert route_under(torch.vmap) is Route.TWIN
+    assert route_under(lambda f: lambda x: f(x.to("meta"))) is Route.OPERATOR
+
+
+def test_constants_take_the_kernels_during_an_onnx_export(monkeypatch):
+    monkeypatch.setattr(torch.onnx, "is_in_onnx_export", lambda: True)
+    constant = boxes([9])
+    assert route_of_values(constant, (constant,)) is route_of_indices(constant, (constant,)) is Route.DIRECT
+
+
+def test_an_operator_computes_early_gradients_only_if_they_will_be_used(jobs):
+    pred, target = boxes([9]), boxes([9])
+    with Watching():
+        assert jobs(lambda: rotloss.giou_loss(pred, target)) == ["rows value"]
+    assert jobs(lambda: torch.func.grad(rotloss.giou_loss)(pred, target)) == ["rows value", "rows pred"]
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float16, torch.float64])
+def test_usual_tensors_skip_the_checks_unless_a_compiler_hides_their_sizes(monkeypatch, dtype):
+    given = boxes([9], dtype)
+    assert _inputs._need_no_conversion(given.to("meta"), given.to("meta"))
+    monkeypatch.setattr(_inputs, "check_tensor", lambda *_: pytest.fail("checked"))
+    assert rotloss.giou_loss(given, given, given[:, 0]) == 0 and rotloss.box_iou(given, given).shape == (9, 9)
+    monkeypatch.setattr(_inputs, "is_dynamo_compiling", lambda: True)
+    assert not _inputs._need_no_conversion(given, given)
+
+
+def test_a_divisor_that_a_tracer_may_vary_stays_out_of_the_kernel(monkeypatch):
+    pred = boxes([9])
+    traced = make_fx(lambda x: rotloss.giou_loss(x, x + 1), tracing_mode="symbolic")(pred)
+    assert traced(pred[:0]) == 0
+    for module in ("_reduction", "_ops.loss"):
+        monkeypatch.setattr(f"rotloss.{module}.is_compiling", lambda: True)
+    assert isinstance(_reduction.divisor(pred, (9,), "mean", None), torch.Tensor)
+    assert "aten.div" in make_fx(lambda x: rotloss.giou_loss(x, x, avg_factor=3))(pred).code
+
+
+def test_the_workspace_that_a_gpu_gets(monkeypatch):
+    def numbers(call):
+        call()
+        return 0 if sent[-1] is None else sent[-1].numel()
+
+    sent, gpu = [], _backends.CudaBackend(Devices(lambda index: None))
+    gpu.kernels = SimpleNamespace(evaluate=lambda *arguments: sent.append(arguments[-2]))
+    gpu.current_stream = lambda index: 0
+    monkeypatch.setattr(_backends, "CPU", gpu)
+    few, many = boxes([256]), boxes([257])
+    assert numbers(lambda: rotloss.jiou_loss(few, few)) == 0
+    assert numbers(lambda: rotloss.jiou_loss(many, many)) == numbers(lambda: rotloss.jiou_loss(few, few, n=9)) == 4096
+    assert numbers(lambda: rotloss.box_iou(boxes([8], grad=True), few).sum().backward()) == 0
+    assert numbers(lambda: rotloss.box_iou(boxes([8], grad=True), many).sum().backward()) == 8 * 257
+
+
 def test_under_the_tracer_of_older_releases(monkeypatch):
     """torch.jit.trace, which the newest torch lacks."""
     pred = boxes([9])
@@ -187,6 +256,8 @@ def test_a_search_on_a_device_with_no_kernel_visits_the_cpu(monkeypatch):
     assert len(mode.seen) == 5
     assert_close(found, searches(a, b, scores, labels(a)))
     assert route_of_indices(a.as_subclass(Elsewhere), ()) is Route.VIA_CPU
+    assert route_of_values(a.as_subclass(Elsewhere), ()) is Route.TWIN
+    assert route_of_values(a, ()) is Route.DIRECT
 
 
 @pytest.mark.parametrize("name", REFERENCES)

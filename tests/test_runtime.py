@@ -16,7 +16,7 @@ from torch.testing import assert_close
 
 import rotloss
 from benchmarks import scenes
-from rotloss import _threads, _torch
+from rotloss import _backends, _threads, _torch
 from rotloss._extension import C
 
 
@@ -156,3 +156,21 @@ def test_an_unbuilt_checkout_says_so(tmp_path):
     code = f"import sys; sys.path += {sys.path!r}; import rotloss"
     result = subprocess.run([sys.executable, "-S", "-c", code], cwd=tmp_path, capture_output=True, text=True)
     assert "has no compiled extension" in result.stderr
+
+
+def test_only_a_result_that_is_too_large_is_refused(monkeypatch):
+    boxes = torch.ones(10, 5)
+    monkeypatch.setattr(_backends, "machine_memory", lambda: 4 * 99)
+    assert rotloss.box_iou(boxes, boxes).shape == (10, 10)  # so small that nobody asks
+    monkeypatch.setattr(_backends, "_SURELY_FITS", 0)
+    assert rotloss.box_iou(boxes[:9], boxes).shape == (9, 10)
+    with pytest.raises(torch.OutOfMemoryError):
+        rotloss.box_iou(boxes, boxes)
+
+
+@pytest.mark.parametrize("obstacle", ["", "no NVRTC"])
+def test_backends_tells_whether_the_kernels_run_on_a_gpu(monkeypatch, obstacle):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "current_device", lambda: 0)
+    monkeypatch.setattr(_backends.GPUS, "obstacle", lambda index: obstacle)
+    assert rotloss.backends().cuda is (not obstacle)

@@ -183,6 +183,7 @@ def test_bad_options_are_refused_before_any_work(options, error, message):
     ("output", "message"),
     [
         (NOTHING, "one .* for each tile"),
+        ([NOTHING, NOTHING], "one .* for each tile"),
         ([NOTHING[:2]], "one .* for each tile"),
         ([dict(zip("abc", NOTHING, strict=True))], "dict"),
         ([(torch.ones(2, 4), torch.ones(2), torch.ones(2))], "boxes must have shape"),
@@ -192,3 +193,12 @@ def test_bad_options_are_refused_before_any_work(options, error, message):
 def test_a_wrong_output_is_named(output, message):
     with pytest.raises(ValueError, match=message):
         rotloss.scan(lambda _: output, torch.zeros(3, 9, 9))
+
+
+@pytest.mark.parametrize(("height", "width"), [(8, 5), (5, 8)])
+def test_a_small_image_is_extended_with_the_fill(height, width):
+    seen = []
+    rotloss.scan(lambda tiles: seen.append(tiles) or [NOTHING], torch.ones(1, height, width), tile=8, fill=7)
+    expected = torch.full((1, 1, 8, 8), 7.0)
+    expected[..., :height, :width] = 1
+    assert torch.equal(seen[0], expected)

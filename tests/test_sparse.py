@@ -10,6 +10,7 @@ import rotloss
 from benchmarks import scenes
 from rotloss import _backends, _formulas, sparse
 from rotloss._ops.sparse import nonzero_pairs
+from rotloss._twins import sets
 from rotloss.reference import sparse as reference_sparse
 
 
@@ -161,3 +162,30 @@ def test_bad_input(module):
         module.box_iou(torch.ones(2, 5), torch.ones(5))
     with pytest.raises(ValueError, match="leading dimensions of points and boxes must broadcast"):
         module.points_in_boxes(torch.ones(3, 4, 2), torch.ones(2, 4, 5))
+
+
+def test_only_best_shortens_the_list():
+    a, b = two_sets(500, 60, "cpu", extent=150)
+    assert len(nonzero_pairs(_formulas.IOU, a, b, only_best=True)[1]) < len(sparse.box_iou(a, b)[1]) / 2
+
+
+def test_forward_mode():
+    a, b = two_sets(9, 9, "cpu", extent=50)
+    found = torch.func.jvp(lambda x: sparse.box_iou(x, b)[1].sum(), (a,), (a,))
+    assert_close(found, torch.func.jvp(lambda x: rotloss.box_iou(x, b).sum(), (a,), (a,)))
+    with torch.autograd.forward_ad.dual_level():
+        inside = sparse.points_in_boxes(a[:, :2], b)
+    assert torch.equal(inside, sparse.points_in_boxes(a[:, :2], b))
+
+
+def test_the_twin_works_in_slices(monkeypatch):
+    a, b = two_sets(20, 10, "cpu", extent=1000)
+    sizes, real = [], sets.all_pairs
+    monkeypatch.setattr(sets, "_PAIRS_AT_ONCE", 50)
+    monkeypatch.setattr(
+        sets, "weighted_rows", lambda f, x, y, real=sets.weighted_rows: sizes.append(len(x)) or real(f, x, y)
+    )
+    assert_close(rotloss.reference.box_iou(a, b), rotloss.box_iou(a, b))
+    monkeypatch.setattr(sets, "all_pairs", lambda f, x, y: sizes.append(len(x)) or real(f, x, y))
+    assert_close(reference_sparse.box_iou(a, b), sparse.box_iou(a, b))
+    assert sizes[:-1] == [5] * 12  # the last call is for the pairs that touch

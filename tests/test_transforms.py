@@ -128,7 +128,7 @@ def test_a_checkpoint_with_a_mode_in_one_pass(call, in_mode):
     assert_close(x.grad, with_gradients(function, x)[1])
 
 
-def test_kept_gradients_pass_through_the_hooks():
+def test_early_gradients_pass_through_the_hooks():
     pred, target = pairs(7)
     stored = []
 
@@ -137,7 +137,15 @@ def test_kept_gradients_pass_through_the_hooks():
         return len(stored) - 1
 
     with torch.autograd.graph.saved_tensors_hooks(pack, lambda i: stored[i].T):
-        grad = with_gradients(lambda p: rotloss.kld_loss(p, target), pred)[1]
+        loss = rotloss.kld_loss(pred.requires_grad_(), target)
+    expected = with_gradients(rotloss.kld_loss, pred, target)[1]
     assert len(stored) == 3
-    assert torch.equal(stored[2].T, grad)
-    assert torch.equal(grad, with_gradients(rotloss.kld_loss, pred, target)[1])
+    assert torch.equal(stored[2].T, expected)
+    assert torch.equal(torch.autograd.grad(loss, pred, torch.tensor(2.0))[0], 2 * expected)
+
+
+def test_early_gradients_that_come_back_from_a_hook_as_slices():
+    pred, target = pairs(7)
+    with torch.autograd.graph.saved_tensors_hooks(lambda x: torch.cat([x, x], 1), lambda x: x[:, :5]):
+        loss = rotloss.kld_loss(pred.requires_grad_(), target)
+    assert_close(torch.autograd.grad(2 * loss, pred)[0], 2 * with_gradients(rotloss.kld_loss, pred, target)[1])

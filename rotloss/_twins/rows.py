@@ -38,7 +38,7 @@ def weighted_rows(formula: Formula, pred: Tensor, target: Tensor, weight: Tensor
         weight = weight.mean(-1, keepdim=True)
     given.append(weight)
     used = (weight != 0).any(-1, keepdim=True)
-    live = (used | ~bad) if weight.requires_grad else used  # a weight of 0 has a gradient of its own, the pair's loss
+    live = ~bad if weight.requires_grad else used  # a weight of 0 has a gradient of its own, the pair's loss
     bad = used & (bad | weight.isnan().any(-1, keepdim=True))
     weight = torch.where(live & ~bad, weight, 0)
     pred, target = torch.where(live, pred, 1), torch.where(live, target, 1)
