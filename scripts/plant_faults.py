@@ -79,7 +79,9 @@ def main() -> None:
 
         def status(switch: int, tests: list[str]) -> int | None:
             environment = os.environ | {"PLANTED": str(switch), "ROTLOSS_CUDA_SOURCES": str(sources)}
-            command = [sys.executable, "-m", "pytest", "-qx", "-m", "cuda_on_cpu", *tests]
+            # A test that has caught one fault often catches the next, so it goes first.
+            order = "--failed-first", "-o", f"cache_dir={work}/cache"
+            command = [sys.executable, "-m", "pytest", "-qx", "-m", "cuda_on_cpu", *order, *tests]
             limit = None if switch < 0 else 600
             try:
                 return subprocess.run(command, cwd=ROOT, env=environment, capture_output=True, timeout=limit).returncode
