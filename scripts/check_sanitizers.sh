@@ -11,9 +11,9 @@ cd "$work"
 # The kernels' forced inlining makes huge functions, and instrumented temporaries cannot be optimised out of them. That
 # takes GCC over 40 minutes, so here it inlines as it likes.
 flags=(-O1 -g1 -DROTLOSS_PLAIN_INLINE -Wall -Wno-unknown-pragmas)
-flags+=(-fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all)
+flags+=("-fsanitize=address,undefined,float-cast-overflow" -fno-sanitize-recover=all)
 # These would check every reference to a register, and treble the time. AddressSanitizer sees a bad address anyway.
-flags+=(-fno-sanitize=null,alignment,object-size,pointer-overflow,vptr -fno-sanitize-address-use-after-scope)
+flags+=("-fno-sanitize=null,alignment,object-size,pointer-overflow,vptr" -fno-sanitize-address-use-after-scope)
 cmake -GNinja -B build -DROTLOSS_SCALAR=ON -DPython_EXECUTABLE="$(command -v python)" \
   -Dpybind11_DIR="$(python -m pybind11 --cmakedir)" -DCMAKE_LIBRARY_OUTPUT_DIRECTORY="$work/rotloss" \
   -DCMAKE_CXX_FLAGS="${flags[*]}" > /dev/null
