@@ -16,7 +16,7 @@ constexpr bool kReusesBlocks = false;
 #endif
 
 // A reusable block has a size of 2 to some power in this range.
-constexpr int kLeastPower = 12, kGreatestPower = 23;
+constexpr int kLeastPower = 9, kGreatestPower = 23;
 constexpr int kBlocksOfASize = 4;
 
 std::atomic<void*> spare_blocks[kGreatestPower + 1][kBlocksOfASize];  // by power; null where there is none
