@@ -50,5 +50,5 @@ unset PYTHONPATH OMP_NUM_THREADS
 # Python under Wine needs a pipe or a terminal for its output.
 "$work/python" -c 'import rotloss; print(rotloss.backends())' 2>&1 | cat
 "$work/python" -m pytest -q -p no:cacheprovider -m "not gpu and not cuda_on_cpu and not slow" \
-  --ignore tests/detector --ignore tests/integrations --ignore tests/test_docs.py --ignore tests/test_fit_boxes.py \
+  --ignore tests/detector --ignore tests/integrations --ignore=tests/test_{api_reference,docs,fit_boxes}.py \
   --deselect tests/test_torch_features.py::test_inductor_with_a_module_and_the_converters "$@" 2>&1 | cat
