@@ -12,9 +12,9 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from bwpdet.cli import exit_on_error
 from bwpdet.config import SCORE_THRESHOLD
 from bwpdet.data.synthetic import write_labels
-from bwpdet.errors import exit_on_error
 from bwpdet.evaluate.ap import precision_recall, summarize
 from bwpdet.model.coding import decode_peaks
 from bwpdet.model.loss import JointLoss

@@ -12,8 +12,8 @@ from collections.abc import Callable
 from pathlib import Path
 
 import torch
+from bwpdet.cli import exit_on_error
 from bwpdet.data.dota import read_dota
-from bwpdet.errors import exit_on_error
 from matplotlib.collections import PolyCollection
 from matplotlib.figure import Figure
 from torch import Tensor

@@ -16,7 +16,7 @@ from pathlib import Path
 
 import benchmarks.offline  # noqa: F401
 
-from bwpdet.errors import exit_on_error
+from bwpdet.cli import exit_on_error
 from bwpdet.train.distributed import choose_device
 
 from benchmarks.detector_study import paper, plan, results, tables

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 from bwpdet.data.dataset import hold_out, read_split
 from bwpdet.data.synthetic import SIDE, generate_scene, write_labels, write_scene
-from bwpdet.imagery.zoom import zoom_image
+from bwpdet.imagery.read import zoom_image
 from bwpdet.types import PADDING, Image, Scene
 
 from benchmarks.loss_study.data import ZOOMS, cut_crops, shrink

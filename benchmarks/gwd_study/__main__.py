@@ -10,7 +10,7 @@ goes on from its last whole epoch when the command is given again.
 import argparse
 from pathlib import Path
 
-from bwpdet.errors import exit_on_error
+from bwpdet.cli import exit_on_error
 
 from benchmarks.gwd_study import results
 from benchmarks.gwd_study.table import table

@@ -7,8 +7,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 from bwpdet.data.synthetic import write_scene
-from bwpdet.imagery.read import read_image
-from bwpdet.imagery.zoom import zoom_image
+from bwpdet.imagery.read import read_image, zoom_image
 from bwpdet.types import PADDING, Image, Labels, Scene
 
 LONG_SIDE = 256  # half of the paper's, as the config's loss assumes

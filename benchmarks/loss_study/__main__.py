@@ -12,7 +12,7 @@ from pathlib import Path
 
 import benchmarks.offline  # noqa: F401
 
-from bwpdet.errors import exit_on_error
+from bwpdet.cli import exit_on_error
 
 from benchmarks.loss_study import plan, results
 from benchmarks.loss_study.execute import execute

@@ -11,8 +11,7 @@ from pathlib import Path
 import numpy as np
 from bwpdet.data.dataset import hold_out, read_split
 from bwpdet.data.synthetic import generate_scene, write_scene
-from bwpdet.imagery.read import read_image
-from bwpdet.imagery.zoom import pad_image, zoom_image
+from bwpdet.imagery.read import pad_image, read_image, zoom_image
 from bwpdet.types import PADDING, Image, Labels, Scene
 
 from examples.integrations.dota_to_yolo import convert

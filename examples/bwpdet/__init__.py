@@ -5,7 +5,7 @@ train/     the training loop, its samples, and a run's folder and checkpoint
 predict/   detection in scenes of any size, and what is written of it
 evaluate/  average precision by DOTA's protocol
 data/      labelled datasets, with one file for each format
-imagery/   from an image file to 8-bit colours and to the map
+imagery/   from an image file to 8-bit colours, at any scale
 """
 
 from pkgutil import resolve_name

@@ -1,26 +1,43 @@
 """The command `bwpdet`. Each subcommand's options are the arguments of one function, imported only when it is run."""
 
 import argparse
-from collections.abc import Sequence
+import io
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from pkgutil import resolve_name
 
 from bwpdet.config import DOTA_VERSIONS, SCORE_THRESHOLD, SPLITS, add_options
-from bwpdet.errors import exit_on_error
 
 _DEVICE = "default: cuda if there is a GPU, else cpu"
 
 
+@contextmanager
+def exit_on_error() -> Iterator[None]:
+    """End the program with a message alone, where a traceback would say no more."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # printing a name must not stop the work
+    try:
+        yield
+    except (ValueError, OSError, FloatingPointError) as error:  # bad input, a file out of reach, or divergence
+        raise SystemExit(f"error: {error}") from error
+    except MemoryError as error:
+        raise SystemExit(f"error: out of memory. {error}") from error
+    except KeyboardInterrupt as error:
+        print("interrupted", file=sys.stderr)
+        raise SystemExit(130) from error
+
+
 def fraction(text: str) -> float:
-    """A number from 0 to 1."""
     if not 0 <= float(text) <= 1:
         raise argparse.ArgumentTypeError(f"must be from 0 to 1, got {text}")
     return float(text)
 
 
 def _train(parser: argparse.ArgumentParser) -> None:
+    """Train, fine-tune or resume. On several GPUs: torchrun --standalone --nproc-per-node 4 -m bwpdet train"""
     parser.set_defaults(function="bwpdet.train.loop:train")
-    parser.description = "Train. On several GPUs: torchrun --standalone --nproc-per-node 4 -m bwpdet train --data DOTA"
     parser.add_argument("--out", type=Path, help="new or empty folder for the run (default: runs/train-N)")
     parser.add_argument("--resume", type=Path, metavar="RUN", help="continue the run in this folder, with its options")
     parser.add_argument("--device", help=_DEVICE)
@@ -37,8 +54,8 @@ def _detection_options(parser: argparse.ArgumentParser) -> None:
 
 
 def _predict(parser: argparse.ArgumentParser) -> None:
+    """Write DOTA Task 1 files, GeoJSON and pictures. The same command resumes after a failure."""
     parser.set_defaults(function="bwpdet.predict.batch:predict")
-    parser.description = "Write DOTA Task 1 files, GeoJSON and pictures. The same command resumes after a failure."
     _detection_options(parser)
     add = parser.add_argument
     add("--images", type=Path, required=True, metavar="DIR", help="a folder of images, or one image or VRT")
@@ -51,8 +68,8 @@ def _predict(parser: argparse.ArgumentParser) -> None:
 
 
 def _evaluate(parser: argparse.ArgumentParser) -> None:
+    """Score DOTA Task 1 files against labels, by the official protocol."""
     parser.set_defaults(function="bwpdet.evaluate.report:evaluate")
-    parser.description = "Score DOTA Task 1 files against labels, by the official protocol."
     add = parser.add_argument
     add("--detections", type=Path, required=True, metavar="DIR", help="Task1_<class>.txt files")
     add("--labels", type=Path, required=True, help="a dataset, one of its splits, or DOTA label files")
@@ -65,21 +82,18 @@ def _evaluate(parser: argparse.ArgumentParser) -> None:
 
 
 def _export(parser: argparse.ArgumentParser) -> None:
+    """Write an ONNX model that takes one tile of a scene and gives its boxes, scores and classes."""
     parser.set_defaults(function="bwpdet.predict.export:export")
-    parser.description = "Write an ONNX model that takes one tile of a scene and gives its boxes, scores and classes."
     _detection_options(parser)
     parser.add_argument("--out", type=Path, required=True, metavar="FILE", help="a new file, such as ships.onnx")
 
 
 @exit_on_error()
 def main(argv: Sequence[str] | None = None) -> None:
-    """Run one subcommand."""
     parser = argparse.ArgumentParser(prog="bwpdet", description="BWP-Det finds rotated objects in aerial images.")
     commands = parser.add_subparsers(required=True)
-    _train(commands.add_parser("train", help="train or fine-tune, or resume a run"))
-    _predict(commands.add_parser("predict", help="detect objects in images of any size"))
-    _evaluate(commands.add_parser("evaluate", help="score detections against labels"))
-    _export(commands.add_parser("export", help="write the detector as ONNX"))
+    for name, declare in {"train": _train, "predict": _predict, "evaluate": _evaluate, "export": _export}.items():
+        declare(commands.add_parser(name, help=declare.__doc__, description=declare.__doc__))
     options = vars(parser.parse_args(argv))
     try:
         resolve_name(options.pop("function"))(**options)

@@ -1,6 +1,6 @@
 """Everything that defines a training run. The fields' defaults are the paper's recipe."""
 
-# ruff: noqa: RUF009  (_option returns a dataclasses.field)
+# ruff: noqa: C408, RUF009  (_option returns a dataclasses.field)
 import argparse
 import copy
 import json
@@ -16,15 +16,7 @@ SPLITS = {"train": ("train", "trainval", "training"), "val": ("val", "valid", "v
 SCORE_THRESHOLD = 0.02
 
 # What changes when no dataset is given: a small network that learns the generated scenes from scratch in minutes.
-GENERATED = {
-    "backbone": "resnet18",
-    "pretrained": False,
-    "size": 128,
-    "scales": [1.0],
-    "epochs": 8,
-    "batch_size": 8,
-    "lr": 2e-3,
-}
+GENERATED = dict(backbone="resnet18", pretrained=False, size=128, scales=[1.0], epochs=8, batch_size=8, lr=2e-3)
 
 
 def _option(default: Any, description: str, **argument: Any) -> Any:
@@ -126,6 +118,6 @@ def make_config(options: dict[str, Any], base: Config | None = None) -> Config:
         if options.get(name, own := getattr(base, name)) != own:
             raise ValueError(f"--{name} must be {own}, as in {options['weights']}, got {options[name]}")
     angle = "direct" if base.angle == "direct" else "auto"
-    loss_options = base.box_loss_options if options.get("box_loss", base.box_loss) == base.box_loss else {}
-    defaults = replace(base, data=None, val_data=None, dota_version=None, angle=angle, box_loss_options=loss_options)
-    return replace(defaults, **options)
+    config = replace(replace(base, data=None, val_data=None, dota_version=None, angle=angle), **options)
+    inherited = base.box_loss_options if config.box_loss == base.box_loss else {}
+    return replace(config, box_loss_options=inherited | options.get("box_loss_options", {}))

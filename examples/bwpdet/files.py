@@ -9,8 +9,6 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
-from bwpdet.errors import clip
-
 IMAGE_SUFFIXES = (".bmp", ".jp2", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp")
 PARTIAL = ".bwpdet-partial"  # no other program's file ends so
 LOCK = ".bwpdet-lock"
@@ -52,6 +50,17 @@ def file_digest(path: Path) -> str:
     """The same for files with the same bytes, whatever their names, and for no others."""
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def clip(text: object, length: int = 120) -> str:
+    """As much of a text as a message can quote."""
+    return whole if len(whole := str(text)) <= length else f"{whole[:length]}..."
+
+
+def some(names: Iterable[object]) -> str:
+    """The first five different names, for a message."""
+    different = list(dict.fromkeys(names))
+    return ", ".join([*map(clip, different[:5]), *(["..."] if different[5:] else [])])
 
 
 def read_bytes(path: str | Path, limit: int = LABEL_LIMIT) -> bytes:

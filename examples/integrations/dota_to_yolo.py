@@ -14,8 +14,8 @@ from pathlib import Path
 
 import numpy as np
 import yaml
+from bwpdet.cli import exit_on_error
 from bwpdet.data.dataset import Dataset
-from bwpdet.errors import exit_on_error
 from bwpdet.imagery.raster import Raster
 from bwpdet.imagery.read import usual_stretch, write_image
 from bwpdet.imagery.stretch import Rendering, report_stretches

@@ -12,8 +12,7 @@ from bwpdet.config import SPLITS, Config
 from bwpdet.data import dota, json, nwpu_ucas, xml, yolo
 from bwpdet.data.split import NoLabels, Split, label_files, read_pairs
 from bwpdet.data.yolo import SUFFIXES, Description, find_description, find_yaml, read_description
-from bwpdet.errors import some
-from bwpdet.files import absolute, find_files, subfolder, subfolders
+from bwpdet.files import absolute, find_files, some, subfolder, subfolders
 from bwpdet.types import Labels, Scene
 
 Readers = dict[str, Callable[[], Split]]
@@ -104,10 +103,9 @@ class Dataset:
 
     def held_out(self, name: str | None = None) -> Split:
         """The named split. By default it is the validation split, else the one that a run holds images out of."""
-        splits = self._splits
-        if name and name not in splits:
-            raise ValueError(f"{self.path} has no {name} split, only {' and '.join(splits)}")
-        return next(splits[choice] for choice in (name, "val", "train", "test") if choice in splits)()
+        if name and name not in self._splits:
+            raise ValueError(f"{self.path} has no {name} split, only {' and '.join(self._splits)}")
+        return next(self._splits[choice] for choice in (name, "val", "train", "test") if choice in self._splits)()
 
     def remaining(self, *, val: bool) -> dict[str, Split]:
         """For a run that knows its images: the splits that are found, and test only if train is not."""
@@ -136,8 +134,8 @@ class Dataset:
     @cached_property
     def _description(self) -> Description | None:
         if not self.path.is_file():
-            root = self.root
-            return None if dota.label_folders(subfolder(root, *SPLITS["train"]) or root) else find_yaml(root)
+            is_dota = dota.label_folders(subfolder(self.root, *SPLITS["train"]) or self.root)
+            return None if is_dota else find_yaml(self.root)
         if self.path.suffix.lower() not in SUFFIXES or not (description := read_description(self.path)):
             raise ValueError(f"{self.path} is neither a folder nor a YAML file with names: or nc:")
         return description
@@ -176,12 +174,8 @@ class Dataset:
         parts: dict[str, list[Scene]] = {}
         for scene in whole.scenes:
             parts.setdefault(_split_of(scene, self.root), []).append(scene)
-        if len(parts) < 2:
-            return {"train": lambda: whole}
-        return {
-            name: replace(whole, source=f"{name} images of {whole.source}", scenes=scenes).rename
-            for name, scenes in parts.items()
-        }
+        splits = {name: replace(whole, source=f"{name} of {whole.source}", scenes=parts[name]) for name in parts}
+        return {name: split.rename for name, split in splits.items()} if len(splits) > 1 else {"train": lambda: whole}
 
 
 def hold_out(scenes: Sequence[Scene], fraction: float, seed: int) -> tuple[list[Scene], list[Scene]]:

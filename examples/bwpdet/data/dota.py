@@ -10,23 +10,15 @@ from pathlib import Path
 
 import numpy as np
 from bwpdet.config import DOTA_VERSIONS
-from bwpdet.data.names import by_name
-from bwpdet.data.split import NoLabels, Split, label_files
+from bwpdet.data.split import NoLabels, Split, by_name, label_files
 from bwpdet.files import find_files, parse_lines, parse_numbers, subfolder, subfolders
 from bwpdet.types import Labels, Row
 
+_NUMBER = re.compile(r"[-+]?((\d+(\.\d*)?|\.\d+)(e[-+]?\d+)?|nan|inf)", re.IGNORECASE)
 _HEADER = re.compile(r"(imagesource|gsd|acquisition dates?)\s*:", re.IGNORECASE)
 LABEL_FOLDER = re.compile(r"(labeltxt([-_]?v\d\.\d)?|annfiles|dota-v\d\.\d_(train|val))", re.IGNORECASE)
 _VERSION = re.compile(r"(?:dota|labeltxt)[-_ ]?v?(1\.0|1\.5|2\.0)", re.IGNORECASE)
 _NOT_ORIENTED = re.compile(r"hbb|task2|reclabel|(^|/)meta(/|$)", re.IGNORECASE)  # these repeat the same file names
-
-
-def _is_number(field: str) -> bool:
-    try:
-        float(field)
-    except ValueError:
-        return False
-    return True
 
 
 @lru_cache(maxsize=1024)
@@ -35,11 +27,11 @@ def _name_and_difficulty(text: str) -> tuple[str, bool]:
     words, flag = (fields[:-1], fields[-1]) if len(fields) > 1 else (fields, "0")
     # A name is a whole number, or words such as "Pier 7". A stray coordinate, a score, a second flag or a second object
     # must not pass for part of one.
-    numbers = [word for word in words if _is_number(word)]
+    numbers = [word for word in words if _NUMBER.fullmatch(word)]
     plain = not numbers or (len(numbers) == 1 and numbers[0].isdecimal())
-    if not words or not plain or (len(words) > 1 and (_is_number(words[0]) or numbers == ["0"])):
+    if not words or not plain or (len(words) > 1 and (_NUMBER.fullmatch(words[0]) or numbers == ["0"])):
         raise ValueError("expected 8 coordinates, a class name and an optional difficulty")
-    if not _is_number(flag) or float(flag) not in (0, 1, 2):
+    if not _NUMBER.fullmatch(flag) or float(flag) not in (0, 1, 2):
         raise ValueError(f"the difficulty after the class name must be 0, 1 or 2, got {flag!r}")
     return " ".join(words), float(flag) != 0
 

@@ -5,8 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from bwpdet.data.split import NoLabels, parse_objects
-from bwpdet.errors import clip
-from bwpdet.files import parse_numbers, read_text
+from bwpdet.files import clip, parse_numbers, read_text
 from bwpdet.types import Labels, Row
 
 # By a key that marks them, at the top or in the first item of a list.
@@ -39,7 +38,6 @@ def _shape(shape: dict[str, Any]) -> Row:
 
 
 def read_json(path: Path) -> Labels:
-    """Read one image's file."""
     contents = load_json(path)
     if not isinstance(contents, dict) or not isinstance(contents.get("shapes"), list):
         first = contents[0] if isinstance(contents, list) and contents else contents

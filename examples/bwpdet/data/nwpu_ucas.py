@@ -3,10 +3,9 @@
 import re
 from pathlib import Path
 
-from bwpdet.data.names import by_name
-from bwpdet.data.split import Split, class_name, label_files
+from bwpdet.data.split import Split, by_name, class_name, label_files
 from bwpdet.files import find_files, parse_lines, parse_numbers, subfolder, subfolders
-from bwpdet.types import Labels, Row, Scene
+from bwpdet.types import Labels, Row
 
 _NWPU_NAMES = (
     "airplane ship storage-tank baseball-diamond tennis-court basketball-court ground-track-field harbor bridge vehicle"
@@ -18,8 +17,7 @@ _NWPU_OBJECT = re.compile(_NWPU_CORNER * 2 + r"([^\s(),]+)\s*")
 def _parse_nwpu(line: str) -> list[Row]:
     rows, position = [], 0
     while position < len(line):  # some of the published files have two objects on a line
-        match = _NWPU_OBJECT.match(line, position)
-        if match is None:
+        if not (match := _NWPU_OBJECT.match(line, position)):
             raise ValueError("expected (x1,y1),(x2,y2),class")
         x1, y1, x2, y2 = parse_numbers(match.groups()[:4])
         name = class_name(match[5], dict(enumerate(_NWPU_NAMES.split(), start=1)))
@@ -33,16 +31,12 @@ def read_nwpu(path: str | Path) -> Labels:
     return Labels.from_rows(parse_lines(path, _parse_nwpu))
 
 
-def _backgrounds(folder: Path) -> list[Scene]:
-    return [Scene(name, path, Labels.from_rows()) for name, path in by_name(find_files(folder), folder.parent).items()]
-
-
 def read_nwpu_folder(folder: Path, truth: Path) -> Split:
     """Negative images repeat the positive ones' stems, so their names keep their folder."""
     images = by_name(find_files(subfolder(folder, "positive image set") or folder / "positive image set"))
     split = Split(f"{folder} (NWPU VHR-10)").add(images, by_name(label_files(truth)), read_nwpu)
     if negatives := subfolder(folder, "negative image set"):
-        split.scenes += _backgrounds(negatives)
+        split.add(backgrounds := by_name(find_files(negatives), folder), backgrounds, lambda _: Labels.from_rows())
     return split.drop_repeats()
 
 
@@ -64,7 +58,7 @@ def read_ucas_aod_folder(folder: Path) -> Split:
     for child in subfolders(folder):
         images, labels = by_name(find_files(child), folder), by_name(label_files(child), folder)
         if child.name.lower().startswith("neg") and not labels:
-            split.scenes += _backgrounds(child)
+            split.add(images, images, lambda _: Labels.from_rows())
         else:
             split.add(images, labels, lambda path: read_ucas_aod(path, path.parent.name))
     return split.drop_repeats().rename()

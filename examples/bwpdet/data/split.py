@@ -1,15 +1,19 @@
-"""Images paired with their labels."""
+"""Images paired with their labels, by names that hold in training, prediction and evaluation alike."""
 
-from collections.abc import Callable, Iterable, Mapping
+import os
+import re
+import unicodedata
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
-from bwpdet.data.names import by_name, match_images, name_images
-from bwpdet.errors import clip, some
-from bwpdet.files import find_files, parse_numbers, read_list, subfolder
+from bwpdet.files import IMAGE_SUFFIXES, clip, find_files, parse_numbers, read_list, some, subfolder
 from bwpdet.types import Labels, Scene
 
+# Control characters, bytes that are not UTF-8, and space at either end: a line of a Task 1 file cannot hold them.
+_UNWRITABLE = re.compile(r"[\x00-\x1f\udc80-\udcff]|^[\s\ufeff]|\s\Z")
 # GDAL keeps notes on an image in an .aux.xml, and HRSC2016 its class tree in sysdata.xml.
 _NOT_LABELS = ("readme.txt", "classes.txt", ".aux.xml", "sysdata.xml")
 
@@ -18,9 +22,9 @@ class NoLabels(ValueError):
     """Labelled images are not where they should be, or are in a format that is not read."""
 
 
-def label_files(folder: Path) -> list[Path]:
-    """The text files below `folder` that may hold objects."""
-    return [path for path in find_files(folder, [".txt"]) if path.name.lower() not in _NOT_LABELS]
+def label_files(folder: Path, suffix: str = ".txt") -> list[Path]:
+    """The files below `folder` that may hold objects."""
+    return [path for path in find_files(folder, [suffix]) if not path.name.lower().endswith(_NOT_LABELS)]
 
 
 def class_name(field: str, names: Mapping[int, str]) -> str:
@@ -109,9 +113,8 @@ class Split:
 
 def read_pairs(folder: Path, suffix: str, read: Callable[[Path, Path], Labels], *, with_images: bool) -> Split:
     """Read a label file for each image, beside it or anywhere else below `folder`. `read` takes the two paths."""
-    label_root = subfolder(folder, "annotations", suffix[1:]) or folder
     image_root = subfolder(folder, "allimages", "jpegimages", "images") or folder
-    files = [path for path in find_files(label_root, [suffix]) if not path.name.lower().endswith(_NOT_LABELS)]
+    files = label_files(label_root := subfolder(folder, "annotations", suffix[1:]) or folder, suffix)
     pictures = find_files(image_root) if files else []
     if {path.parent for path in files} <= {path.parent for path in pictures}:
         labels, images = by_name(files, folder), by_name(pictures, folder)
@@ -126,3 +129,74 @@ def read_pairs(folder: Path, suffix: str, read: Callable[[Path, Path], Labels], 
             read(path, path)
     split = Split(f"{folder} ({suffix[1:].upper()})").add(images, labels, lambda path: read(path, image_of[path]))
     return split.drop_repeats().rename()
+
+
+def _clean(name: str) -> str:
+    composed = unicodedata.normalize("NFC", name)  # macOS may store a letter and its accent apart
+    return _UNWRITABLE.sub(lambda match: "".join(f"%{byte:02X}" for byte in os.fsencode(match[0])), composed)
+
+
+def path_below(path: Path, root: str | Path) -> str:
+    """The path below `root` without its suffix, as a name."""
+    return _clean(path.relative_to(root).with_suffix("").as_posix())
+
+
+def name_images(paths: Sequence[Path]) -> dict[str, Path]:
+    """Key images by their stem or, if any two share a stem, by their path below the folder that holds them all.
+
+    Images that differ by their suffix alone keep it.
+    """
+    names = [_clean(path.stem) for path in paths]
+    if len(set(names)) < len(names):
+        root = os.path.commonpath([path.parent for path in paths])
+        names = [path_below(path, root) for path in paths]
+    counts = Counter(names)
+    named: dict[str, Path] = {}
+    for name, path in zip(names, paths, strict=True):
+        while name in named or counts[name] > 1:
+            name += path.suffix
+        named[name] = path
+    return named
+
+
+def by_name(paths: Iterable[Path], root: Path | None = None) -> dict[str, Path]:
+    """Key files that are to be paired by their stem or, given `root`, by their path below it without the suffix."""
+    named: dict[str, Path] = {}
+    for path in paths:
+        name = _clean(path.stem) if root is None else path_below(path, root)
+        if named.setdefault(name, path) != path:
+            raise ValueError(f"{named[name]} and {path} would both be called {name!r}, and a name must mean one file")
+    return named
+
+
+def _parts(name: str) -> tuple[str, ...]:
+    """The stem, then the folders outwards."""
+    bare, suffix = os.path.splitext(name)
+    *folders, stem = re.split(r"[/\\]", bare if suffix.lower() in IMAGE_SUFFIXES else name)
+    return _clean(stem), *(_clean(folder) for folder in reversed(folders) if folder.strip("."))
+
+
+def match_images(names: Iterable[str], known: Mapping[str, Path]) -> dict[str, str]:
+    """The known image that each name means, if any: the one so called, or the one whose path ends so.
+
+    Where only a label file is known, the name may give folders that its own name lacks.
+    """
+    whole, ending = defaultdict(list), defaultdict(list)  # the images by all their parts, and by the innermost few
+    for name, path in known.items():
+        parts = _parts(path.as_posix() if path.suffix.lower() in IMAGE_SUFFIXES else name)
+        whole[parts].append(name)
+        for count in range(1, len(parts)):
+            ending[parts[:count]].append(name)
+    matches: dict[str, str] = {}
+    claimed: dict[str, str] = {}
+    for name in dict.fromkeys(names):
+        parts = _parts(name)
+        shorter = [image for count in range(len(parts)) for image in whole[parts[: count + 1]]]
+        fits = [name] if name in known else ending[parts] + shorter
+        if len(fits) > 1:
+            raise ValueError(f"the image {name!r} could be any of {some(fits)}")
+        for image in fits:
+            if claimed.setdefault(image, name) != name:
+                raise ValueError(f"{claimed[image]!r} and {name!r} could both be the labelled image {image!r}")
+            matches[name] = image
+    return matches

@@ -7,8 +7,7 @@ from pathlib import Path
 from xml.etree.ElementTree import Element, ParseError, fromstring
 
 from bwpdet.data.split import NoLabels, parse_objects
-from bwpdet.errors import clip
-from bwpdet.files import parse_numbers, read_bytes
+from bwpdet.files import clip, parse_numbers, read_bytes
 from bwpdet.types import Labels, Scene
 
 _READ = "the XML of HRSC2016, RSDD-SAR, roLabelImg and labelImg2 is read"
@@ -48,7 +47,6 @@ def _object(item: Element) -> tuple[list[float], str, bool]:
 
 
 def read_xml(path: Path) -> Labels:
-    """Read one image's file."""
     import torch  # here, since it would double the time that `bwpdet evaluate` takes on other labels
 
     import rotloss

@@ -10,10 +10,8 @@ from typing import Any
 import yaml
 from bwpdet.config import SPLITS
 from bwpdet.data.dota import read_dota
-from bwpdet.data.names import name_images, path_below
-from bwpdet.data.split import NoLabels, Split, class_name, label_files
-from bwpdet.errors import clip, some
-from bwpdet.files import MIB, absolute, find_files, parse_lines, parse_numbers, read_list, read_text
+from bwpdet.data.split import NoLabels, Split, class_name, label_files, name_images, path_below
+from bwpdet.files import MIB, absolute, clip, find_files, parse_lines, parse_numbers, read_list, read_text, some
 from bwpdet.types import Labels, Row, Scene
 
 SUFFIXES = (".yaml", ".yml")
@@ -32,11 +30,8 @@ class Description:
 
     @property
     def root(self) -> Path:
-        """Where the entries lie: the first reading of `path:` that holds the most of them.
-
-        Ultralytics reads it from the working folder and then from its datasets folder. The file's own folder comes
-        last, as a dataset that has been moved keeps its old `path:`.
-        """
+        """Where the entries lie: the first reading of `path:` that holds the most of them."""
+        # Ultralytics tries the working folder and its datasets/. A dataset that has been moved keeps its old `path:`.
         here = self.file.parent
         roots = [base / self.path for base in (here, Path(), Path("datasets"))] if self.path else []
         entries = [entry for split in self.entries.values() for entry in split]
@@ -197,7 +192,6 @@ def read_sources(sources: Sequence[Path], description: Description) -> Split:
 
 
 def read_declared(description: Description, name: str) -> Split:
-    """Read a split that the description declares."""
     root, entries = description.root, description.entries[name]
     sources = [_locate(root, entry) for entry in entries]
     if missing := [source for source in sources if not source.exists()]:

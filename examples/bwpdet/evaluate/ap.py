@@ -1,7 +1,7 @@
 """Average precision by DOTA's Task 1 protocol, on the labelled quadrilaterals."""
 
 from collections.abc import Mapping
-from itertools import chain
+from itertools import chain, product
 from statistics import fmean
 from typing import Any, NamedTuple
 
@@ -30,11 +30,6 @@ class Curve(NamedTuple):
             return float(np.diff(self.recall, prepend=0) @ envelope[:-1])
         # These are the official tool's levels to the last bit: a recall of exactly 0.3 misses 0.30000000000000004.
         return float(envelope[np.searchsorted(self.recall, np.arange(0, 1.1, 0.1))].mean())
-
-    def best(self) -> int:
-        """The place of the highest F1 that a threshold on the scores can give. There must be a detection."""
-        f1 = 2 * self.recall * self.precision / (self.recall + self.precision + 1e-300)
-        return int(np.where(np.diff(self.scores, append=-np.inf) < 0, f1, -1).argmax())  # ties pass or fail together
 
 
 Curves = dict[str, dict[float, Curve] | None]  # by class, then by threshold; None without ground truth
@@ -86,13 +81,10 @@ def precision_recall(detections: Mapping[str, Detections], labels: Mapping[str, 
 
 def summarize(curves: Curves, *, area: bool = False) -> dict[str, Any]:
     """`{"classes": {name: {"ap50": x, ...}}, "map50": x, ...}` for each of `SCORES`; None without ground truth."""
-    classes = {
-        name: {
-            key: fmean(curve[threshold].average_precision(area=area) for threshold in thresholds) if curve else None
-            for key, thresholds in SCORES.items()
-        }
-        for name, curve in curves.items()
-    }
+    classes: dict[str, dict[str, float | None]] = {name: dict.fromkeys(SCORES) for name in curves}
+    for (name, curve), (key, thresholds) in product(curves.items(), SCORES.items()):
+        if curve:
+            classes[name][key] = fmean(curve[threshold].average_precision(area=area) for threshold in thresholds)
     summary: dict[str, Any] = {"classes": classes}
     for key, mean in MEANS.items():
         values = [value for scores in classes.values() if (value := scores[key]) is not None]

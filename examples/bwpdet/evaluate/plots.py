@@ -1,14 +1,53 @@
-"""Training curves and precision-recall plots."""
+"""Training curves and precision-recall plots, with a colour and a readable name for each class, whatever its script."""
 
 import math
+from collections import Counter
 from collections.abc import Mapping, Sequence
+from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+from anyascii import anyascii
 from bwpdet.evaluate.ap import MEANS, Curves
-from bwpdet.predict.draw import legend
+from matplotlib import colormaps, font_manager
 from matplotlib.figure import Figure
+
+_PAIRED = [colormaps["tab20"](index)[:3] for index in range(20)]
+# Blue, which is hard to see on water, does not come first.
+_COLOURS = [*_PAIRED[2::2], _PAIRED[0], *_PAIRED[1::2], *(colormaps["tab20b"](index)[:3] for index in range(20))]
+
+
+class LegendEntry(NamedTuple):
+    text: str
+    font: str  # a file that has all its characters
+    colour: tuple[float, float, float]
+
+
+@cache
+def _font_for(text: str) -> str | None:
+    installed = sorted(font_manager.fontManager.ttflist, key=lambda font: (font.style != "normal", font.weight != 400))
+    # The Last Resort font claims every character, and draws the same box for a whole script.
+    for path in ["", *(font.fname for font in installed if "lastresort" not in font.name.lower().replace(" ", ""))]:
+        try:
+            face = font_manager.get_font(path or font_manager.findfont("DejaVu Sans"))
+        except (OSError, RuntimeError):  # removed since matplotlib listed it
+            continue
+        if all(face.get_char_index(ord(character)) for character in text):
+            return str(face.fname)
+    return None
+
+
+def legend(classes: Sequence[str]) -> list[LegendEntry]:
+    """A name that no installed font can show is transliterated, and gains its code points if another then equals it."""
+    texts = [name if _font_for(name) else anyascii(name) for name in classes]
+    counts = Counter(texts)
+    entries = []
+    for number, (name, text) in enumerate(zip(classes, texts, strict=True)):
+        if text != name and (counts[text] > 1 or not text.strip()):
+            text = f"{text} ({' '.join(f'U+{ord(character):04X}' for character in name if not character.isascii())})"
+        entries.append(LegendEntry(text, _font_for(text) or str(_font_for("")), _COLOURS[number % len(_COLOURS)]))
+    return entries
 
 
 def plot_history(path: Path, history: Sequence[Mapping[str, Any]], terms: Sequence[str]) -> None:
@@ -36,7 +75,9 @@ def plot_precision_recall(path: Path, curves: Curves, *, area: bool = False) -> 
             lines += axes.plot(np.r_[0 * recall[:1], recall], np.r_[precision[:1], precision], color=entry.colour)
             caption = f"{entry.text}: AP {curve.average_precision(area=area):.3f}"
             if recall.any():
-                axes.plot(recall[best := curve.best()], precision[best], "o", color=entry.colour)
+                f1 = 2 * recall * precision / (recall + precision + 1e-300)
+                best = np.where(np.diff(scores, append=-np.inf) < 0, f1, -1).argmax()  # ties pass or fail together
+                axes.plot(recall[best], precision[best], "o", color=entry.colour)
                 caption += f", best F1 from a score of {math.floor(1000 * scores[best]) / 1000}"
             captions.append({"text": caption, "fontproperties": Path(entry.font), "parse_math": False})
         axes.set(title=f"IoU > {iou}", xlabel="recall", ylabel="precision", xlim=(0, 1.01), ylim=(0, 1.01))

@@ -7,13 +7,13 @@ from collections import Counter
 from collections.abc import Collection, Mapping
 from itertools import chain, compress
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from bwpdet.data.dataset import Dataset
-from bwpdet.data.names import match_images
-from bwpdet.errors import some
-from bwpdet.evaluate.ap import MEANS, precision_recall, summarize
-from bwpdet.files import read_list
+from bwpdet.data.split import match_images
+from bwpdet.evaluate.ap import MEANS, Curves, precision_recall, summarize
+from bwpdet.files import read_list, some
 from bwpdet.predict.task1 import UNFINISHED, read_task1
 from bwpdet.types import Detections, Labels
 
@@ -21,16 +21,9 @@ _TILE = re.compile(r"__[\d.]+__\d+___\d+$")  # scale, left and top, as DOTA's to
 
 
 def evaluate(
-    detections: Path,
-    labels: Path,
-    split: str | None,
-    dota_version: str | None,
-    image_set: Path | None,
-    area: bool,
-    json_file: Path | None,
-    plot: Path | None,
+    detections: Path, labels: Path, split: str | None, dota_version: str | None, image_set: Path | None, **outputs: Any
 ) -> None:
-    """`bwpdet evaluate`: print AP50, AP75 and AP50-95 for each class, and their means."""
+    """`bwpdet evaluate`. `outputs` are the arguments of `_report`."""
     part = Dataset(labels, dota_version, with_images=False).held_out(split)
     print(part.describe())
     scenes, unknown = part.listed_in(image_set) if image_set else (part.scenes, [])
@@ -40,10 +33,13 @@ def evaluate(
     _check_finished(detections, part.images, truth)
     found = _align_images(read_task1(detections), part.images, truth if image_set else None)
     curves = precision_recall(_align_classes(found, truth), truth)
-    summary = summarize(curves, area=area)
-
     difficult = sum(int(objects.difficult.sum()) for objects in truth.values())
     print(f"scored: {len(truth)} images, {sum(map(len, truth.values()))} objects, {difficult} ignored as difficult")
+    _report(curves, **outputs)
+
+
+def _report(curves: Curves, area: bool, json_file: Path | None, plot: Path | None) -> None:
+    summary = summarize(curves, area=area)
     print("   AP50     AP75  AP50-95  class")
     means = {key: summary[mean] for key, mean in MEANS.items()}
     for name, scores in [*summary["classes"].items(), ("mean of the classes with ground truth", means)]:
@@ -61,10 +57,8 @@ def _check_finished(folder: Path, labelled: Mapping[str, Path], scored: Collecti
     """Refuse to count an image's objects as missed when the detector never saw it."""
     unfinished = [image for path in folder.rglob(UNFINISHED) for image in read_list(path)]
     if missing := [image for image in match_images(unfinished, labelled).values() if image in scored]:
-        raise ValueError(
-            f"{folder / UNFINISHED} says that {len(missing)} labelled images were not predicted: {some(missing)}. "
-            "Predict again, or leave them out with --image-set"
-        )
+        cause = f"{folder / UNFINISHED} says that {len(missing)} labelled images were not predicted: {some(missing)}"
+        raise ValueError(f"{cause}. Predict again, or leave them out with --image-set")
 
 
 def _align_images(

@@ -6,12 +6,11 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from bwpdet.errors import some
+from bwpdet.files import some
 from bwpdet.types import Image
 from numpy.typing import NDArray
 
 Stretch = tuple[float, float]  # the samples that become black and white
-
 
 # Band descriptions for red, green and blue: in words, and as Sentinel-2 and Landsat 8 number them.
 _DESCRIPTIONS = [("red", "green", "blue"), ("B4", "B3", "B2"), ("B04", "B03", "B02"), ("SR_B4", "SR_B3", "SR_B2")]
@@ -96,7 +95,6 @@ class Rendering:
 
 
 def report_stretches(stretches: Mapping[str, Stretch | None]) -> None:
-    """Say which images got which stretch."""
     for black, white in sorted({stretch for stretch in stretches.values() if stretch}):
         names = [name for name, stretch in stretches.items() if stretch == (black, white)]
         print(f"{len(names)} images are stretched from {black:g} to {white:g}: {some(names)}")

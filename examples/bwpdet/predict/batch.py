@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 import torch
 from bwpdet.data.geojson import write_geojson
-from bwpdet.data.names import name_images
-from bwpdet.errors import EXPLAINED, clip
-from bwpdet.files import IMAGE_SUFFIXES, absolute, file_digest, find_files, locked, write_atomically, write_lines
+from bwpdet.data.split import name_images
+from bwpdet.evaluate.plots import legend
+from bwpdet.files import IMAGE_SUFFIXES, absolute, clip, file_digest, find_files, locked, write_atomically, write_lines
 from bwpdet.imagery.raster import Raster
 from bwpdet.imagery.read import write_image
 from bwpdet.imagery.stretch import report_stretches
-from bwpdet.predict.draw import draw_objects, legend
+from bwpdet.predict.draw import draw_objects
 from bwpdet.predict.predictor import group_by_class, load
 from bwpdet.predict.task1 import UNFINISHED, write_task1
 from bwpdet.train.checkpoint import checkpoint_file
@@ -32,7 +32,7 @@ def _noting(failures: dict[Path, str], path: Path) -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        text = str(error) if isinstance(error, EXPLAINED) else f"{type(error).__name__}: {error}"
+        text = str(error) if isinstance(error, ValueError | OSError) else f"{type(error).__name__}: {error}"
         failures.setdefault(path, clip(text if str(path) in text else f"{path}: {text}", 1000))
 
 

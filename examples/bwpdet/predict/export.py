@@ -9,7 +9,7 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 from bwpdet.files import write_atomically
-from bwpdet.imagery.zoom import resize
+from bwpdet.imagery.read import resize
 from bwpdet.predict.predictor import Predictor, load
 from bwpdet.types import PADDING
 from torch import Tensor, nn

@@ -9,8 +9,8 @@ import numpy as np
 import torch
 from bwpdet.config import SCORE_THRESHOLD, Config
 from bwpdet.imagery.raster import Raster
+from bwpdet.imagery.read import zoomed
 from bwpdet.imagery.stretch import Rendering
-from bwpdet.imagery.zoom import zoomed
 from bwpdet.model.coding import decode_peaks
 from bwpdet.train.checkpoint import Checkpoint
 from bwpdet.train.distributed import choose_device

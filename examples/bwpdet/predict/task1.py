@@ -7,19 +7,14 @@ from pathlib import Path
 from urllib.parse import unquote
 
 import numpy as np
-from bwpdet.data.names import by_name
+from bwpdet.data.split import by_name
 from bwpdet.files import MIB, find_files, parse_lines, parse_numbers, write_lines
 from bwpdet.types import Detections
 
 UNFINISHED = "unfinished.txt"  # lists the images that a prediction was given and that are not in its files
 _PREFIX = "Task1_"
-_LIMIT = 1024 * MIB
+_NOT_IN_FILE_NAMES = re.compile(r'[\x00-\x1f/\\:*?"<>|%]')  # these are percent-encoded
 _LINE = "%s %.6f" + " %.2f" * 8
-
-
-def _file_name(name: str) -> str:
-    """Characters that a file name cannot hold are percent-encoded."""
-    return _PREFIX + re.sub(r'[\x00-\x1f/\\:*?"<>|%]', lambda match: f"%{ord(match[0]):02X}", name) + ".txt"
 
 
 def write_task1(folder: Path, detections: Mapping[str, Detections]) -> None:
@@ -27,7 +22,8 @@ def write_task1(folder: Path, detections: Mapping[str, Detections]) -> None:
     for name, found in detections.items():
         rows = np.column_stack([found.scores, found.corners.reshape(-1, 8)])
         lines = (_LINE % (image, *row.tolist()) for image, row in zip(found.images, rows, strict=True))
-        write_lines(folder / _file_name(name), lines)
+        encoded = _NOT_IN_FILE_NAMES.sub(lambda match: f"%{ord(match[0]):02X}", name)
+        write_lines(folder / f"{_PREFIX}{encoded}.txt", lines)
 
 
 def _read_class(path: Path) -> Detections:
@@ -40,13 +36,12 @@ def _read_class(path: Path) -> Detections:
         numbers.fromlist(parse_numbers(fields[1:]))
         return fields[:1]
 
-    images = parse_lines(path, parse, _LIMIT)
+    images = parse_lines(path, parse, limit=1024 * MIB)
     rows = np.asarray(numbers).reshape(-1, 9)
     return Detections(images, rows[:, 0], rows[:, 1:].reshape(-1, 4, 2))
 
 
 def read_task1(folder: Path) -> dict[str, Detections]:
-    """Read the Task 1 files in `folder`."""
     paths = [path for path in find_files(folder, [".txt"]) if path.name.lower().startswith(_PREFIX.lower())]
     if not paths:
         raise ValueError(f"{folder} holds no {_PREFIX}<class>.txt files")

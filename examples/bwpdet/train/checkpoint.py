@@ -4,7 +4,7 @@ import io
 import zipfile
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
 import torch
 from bwpdet.config import Config
@@ -21,16 +21,6 @@ CHECKPOINT_NAME = "last.pt"
 def checkpoint_file(path: Path) -> Path:
     """A run's folder stands for its checkpoint."""
     return path / CHECKPOINT_NAME if path.is_dir() else path
-
-
-def _verified(file: BinaryIO) -> BinaryIO:
-    """A new archive of the parts whose checksums are right. torch reads none, and trusts the archive's directory."""
-    copy = io.BytesIO()
-    with zipfile.ZipFile(file) as stored, zipfile.ZipFile(copy, "w") as checked:
-        for name in stored.namelist():
-            checked.writestr(name, stored.read(name))
-    copy.seek(0)
-    return copy
 
 
 @dataclass
@@ -70,7 +60,11 @@ class Checkpoint:
         path = checkpoint_file(path)
         with path.open("rb") as file:
             try:
-                contents = torch.load(_verified(file), map_location="cpu", weights_only=True)
+                # torch reads no checksums and trusts the archive's directory, so it gets a new one, of verified parts.
+                with zipfile.ZipFile(file) as stored, zipfile.ZipFile(copy := io.BytesIO(), "w") as verified:
+                    for name in stored.namelist():
+                        verified.writestr(name, stored.read(name))
+                contents = torch.load(io.BytesIO(copy.getvalue()), map_location="cpu", weights_only=True)
             except MemoryError:
                 raise
             except Exception as error:  # what is raised depends on which bytes are wrong

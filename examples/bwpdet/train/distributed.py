@@ -9,7 +9,6 @@ from typing import Any, cast
 
 import torch
 import torch.distributed as dist
-from bwpdet.errors import EXPLAINED
 from torch import Tensor
 
 
@@ -50,22 +49,15 @@ class Team:
             dist.all_reduce(values)
         return values / self.size
 
-    def gather[T](self, item: T) -> list[T]:
-        """Every process's item, by rank."""
-        items: list[Any] = [item] * self.size
-        if self.size > 1:
-            dist.all_gather_object(items, item)
-        return items
-
     def lead[T](self, job: Callable[[], T]) -> T:
         """Run `job` in the first process while the others wait, and give them all its result or its error."""
         try:
             outcome: list[Any] = [job() if self.rank == 0 else None]
-        except EXPLAINED as error:
+        except (ValueError, OSError) as error:
             outcome = [error]
         if self.size > 1:
             dist.broadcast_object_list(outcome, 0)
-        if isinstance(outcome[0], EXPLAINED):
+        if isinstance(outcome[0], (ValueError, OSError)):
             raise SystemExit(1) if self.rank else outcome[0]  # the first process gives the message
         return cast(T, outcome[0])
 

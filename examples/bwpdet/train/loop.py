@@ -125,7 +125,10 @@ def validate(network: Network, run: Run, team: Team) -> dict[str, Any]:
             own[scene.name] = detect(scene.image)
         except (ValueError, OSError) as error:  # it was sound when the run began
             tqdm.write(f"left out of this validation: {error}")
-    found = {name: objects for share in team.gather(own) for name, objects in share.items()}
+    shares = [own] * team.size
+    if team.size > 1:
+        torch.distributed.all_gather_object(shares, own)
+    found = {name: objects for share in shares for name, objects in share.items()}
     labels = {scene.name: scene.labels for scene in run.val if scene.name in found}
     return team.lead(lambda: summarize(precision_recall(group_by_class(found, state.classes), labels))) if found else {}
 

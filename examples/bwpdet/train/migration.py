@@ -5,8 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from bwpdet.data.dataset import hold_out, labels_digest, without
-from bwpdet.data.names import match_images
-from bwpdet.data.split import Split
+from bwpdet.data.split import Split, match_images
 from bwpdet.files import read_list
 from bwpdet.imagery.raster import Raster
 from bwpdet.train.checkpoint import Checkpoint

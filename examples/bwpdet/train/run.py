@@ -20,12 +20,10 @@ from bwpdet.config import Config
 from bwpdet.data.dataset import Dataset, choose_scenes, labels_digest
 from bwpdet.data.split import NoLabels
 from bwpdet.data.synthetic import write_scenes
-from bwpdet.errors import some
-from bwpdet.files import LOCK, PARTIAL, absolute, locked, write_lines
+from bwpdet.files import LOCK, PARTIAL, absolute, locked, some, write_lines
 from bwpdet.imagery.raster import Raster
-from bwpdet.imagery.read import usual_stretch, visit_images
+from bwpdet.imagery.read import strips, usual_stretch, visit_images
 from bwpdet.imagery.stretch import Rendering
-from bwpdet.imagery.zoom import strips
 from bwpdet.model.loss import JointLoss
 from bwpdet.model.network import Network
 from bwpdet.train.checkpoint import CHECKPOINT_NAME, Checkpoint

@@ -11,9 +11,8 @@ import numpy as np
 import torch
 from bwpdet.config import Config
 from bwpdet.imagery.raster import Raster
-from bwpdet.imagery.read import visit_images
+from bwpdet.imagery.read import strips, visit_images, zoomed
 from bwpdet.imagery.stretch import Rendering, Stretch, report_stretches
-from bwpdet.imagery.zoom import strips, zoomed
 from bwpdet.model.coding import Targets, make_targets
 from bwpdet.types import PADDING, Array, Image, Scene
 from numpy.typing import NDArray
@@ -64,8 +63,7 @@ class TileDataset(Dataset[Sample]):
     """Every tile of every scene at every scale, read from the folder that `cache_scenes` filled."""
 
     def __init__(self, scenes: Sequence[Scene], classes: Sequence[str], config: Config, cache: Path) -> None:
-        self.config = config
-        self.class_count = len(classes)
+        self.config, self.class_count = config, len(classes)
         self.tiles: list[_Tile] = []
         numbers = {name: number for number, name in enumerate(classes)}
         for index, scene in enumerate(scenes):
@@ -101,7 +99,6 @@ class TileDataset(Dataset[Sample]):
 
 
 def collate(samples: list[Sample]) -> Sample:
-    """Join samples into a batch."""
     images, targets = zip(*samples, strict=True)
     heat, cells, boxes = zip(*targets, strict=True)
     cells = tuple(own + index * heat[0][..., 0].numel() for index, own in enumerate(cells))
@@ -109,10 +106,8 @@ def collate(samples: list[Sample]) -> Sample:
 
 
 def random_view(rng: np.random.Generator, centre: Array, size: int, *, horizontal: bool) -> Array:
-    """A 2 x 3 matrix that flips, turns, scales and shifts the area around `centre` into a `size` x `size` image.
-
-    There is no shear, so rectangles stay rectangles. Horizontal boxes stay tight only after quarter turns.
-    """
+    """A 2 x 3 matrix that flips, turns, scales and shifts the area around `centre` into a `size` x `size` image."""
+    # There is no shear, so rectangles stay rectangles. Horizontal boxes stay tight only after quarter turns.
     turn = rng.integers(4) * math.pi / 2 if horizontal else rng.uniform(0, 2 * math.pi)
     cos, sin = math.cos(turn), math.sin(turn)
     linear = _MAX_ZOOM ** rng.uniform(-1, 1) * np.array([[cos, -sin], [sin, cos]]) * [1 - 2 * rng.integers(2), 1]
@@ -120,7 +115,6 @@ def random_view(rng: np.random.Generator, centre: Array, size: int, *, horizonta
 
 
 def warp_image(image: Image, view: Array, size: int) -> Image:
-    """Apply `view` to an image."""
     matrix = view.copy()
     # OpenCV counts from the first pixel's centre, and boxes from its corner.
     matrix[:, 2] += view[:, :2].sum(axis=1) / 2 - 0.5

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from bwpdet.config import Config
 from bwpdet.data.dataset import Dataset, choose_scenes, hold_out, read_split
-from bwpdet.data.names import name_images
+from bwpdet.data.split import name_images
 from bwpdet.files import find_files
 
 DOTA = "2 2 10 2 10 6 2 6 ship 0\n"

@@ -2,7 +2,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from bwpdet.data.names import match_images, name_images
+from bwpdet.data.split import match_images, name_images
 
 
 @pytest.mark.parametrize(

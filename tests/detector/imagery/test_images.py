@@ -10,9 +10,8 @@ import pytest
 import rasterio
 import rasterio.shutil
 from bwpdet.imagery.raster import Raster
-from bwpdet.imagery.read import read_image, usual_stretch
+from bwpdet.imagery.read import ZoomedWindows, read_image, strips, usual_stretch, zoom_image
 from bwpdet.imagery.stretch import Rendering, measure_stretch
-from bwpdet.imagery.zoom import ZoomedWindows, strips, zoom_image
 
 BOAT = np.full((64, 96, 3), (40, 80, 100), np.uint8)
 BOAT[26:38, 28:68] = 200, 160, 120

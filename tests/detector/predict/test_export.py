@@ -4,7 +4,7 @@ import bwpdet
 import numpy as np
 import pytest
 import torch
-from bwpdet.imagery.zoom import pad_image, zoom_image
+from bwpdet.imagery.read import pad_image, zoom_image
 from bwpdet.predict.export import TileDetector
 from tiny_runs import export, picture, stored
 

@@ -5,7 +5,7 @@ import PIL.Image
 import pytest
 import torch
 from bwpdet.config import Config
-from bwpdet.imagery import zoom
+from bwpdet.imagery import read
 from bwpdet.imagery.raster import Raster
 from bwpdet.imagery.read import read_image, write_image
 from bwpdet.predict.predictor import Predictor
@@ -104,7 +104,7 @@ def test_a_scene_read_by_windows_gives_the_same_objects(raster, monkeypatch):
     predict = Predictor(blob_finder, Config(size=128, tile=208, scales=[0.5, 1.0]), torch.device("cpu"))
     path = raster(image, tiled=True)
     whole = predict(read_image(path))
-    monkeypatch.setattr(zoom, "_WHOLE_PIXELS", 0)
+    monkeypatch.setattr(read, "_WHOLE_PIXELS", 0)
     assert len(whole.boxes) == 22 * 7
     torch.testing.assert_close(predict(Raster(path)), whole)
 

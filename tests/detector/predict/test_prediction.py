@@ -10,11 +10,11 @@ import rasterio
 import torch
 from bwpdet.config import Config
 from bwpdet.data.dataset import Dataset
-from bwpdet.imagery import zoom
+from bwpdet.evaluate.plots import legend
+from bwpdet.imagery import read
 from bwpdet.imagery.raster import Raster
 from bwpdet.imagery.read import read_image, write_image
 from bwpdet.predict import batch, draw
-from bwpdet.predict.draw import legend
 from bwpdet.predict.predictor import Predictor
 from bwpdet.predict.task1 import read_task1
 from bwpdet.types import Objects
@@ -157,7 +157,7 @@ def test_memory_follows_a_scenes_width_and_not_its_area(tmp_path):
 
 def test_a_large_scenes_picture_is_shrunk_with_its_boxes(monkeypatch):
     monkeypatch.setattr(draw, "_MAX_PIXELS", 200 * 200)
-    monkeypatch.setattr(zoom, "_WHOLE_PIXELS", 0)
+    monkeypatch.setattr(read, "_WHOLE_PIXELS", 0)
     boat = BOAT._replace(boxes=torch.tensor([[300.0, 200, 80, 40, 0]]))
     drawn = draw.draw_objects(np.zeros((400, 400, 3), np.uint8), boat, legend(["boat"]), 0.3)
     outline = np.argwhere(drawn[89:].max(axis=2) > 100) + np.array([89, 0])

@@ -2,7 +2,7 @@ import cv2
 import numpy as np
 import pytest
 import torch
-from bwpdet.imagery.zoom import zoom_image
+from bwpdet.imagery.read import zoom_image
 from bwpdet.train.samples import jitter_colour, random_view, warp_boxes, warp_image
 
 import rotloss

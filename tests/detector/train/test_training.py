@@ -56,7 +56,9 @@ def test_new_runs_have_the_centre_term_and_the_papers_jiou_is_one_option_away(ru
     for options in ({"mode": "log"}, {"n": 720}):
         assert notices_the_centre(make_config({"box_loss_options": options}))
         assert not notices_the_centre(make_config({"box_loss_options": options | {"center_weight": 0}}))
-    assert make_config({"box_loss": "diou"}).box_loss_options == {}
+    base = Config(box_loss_options={"center_weight": 0})
+    assert make_config({"box_loss_options": {"n": 90}}, base).box_loss_options == {"center_weight": 0, "n": 90}
+    assert make_config({"box_loss": "diou"}, base).box_loss_options == {}
 
 
 def test_run_folder(run):
