@@ -63,7 +63,8 @@ class Raster:
         code = _orientation(path, file.driver)
         self._transposed = code in (5, 6, 7, 8)  # and then its rows and its columns may run backwards
         self._steps = down, across = (-1 if code in (3, 4, 7, 8) else 1, -1 if code in (2, 3, 6, 7) else 1)
-        self.shape = height, width, _ = (*(file.shape[::-1] if self._transposed else file.shape), 3)
+        height, width = file.shape[::-1] if self._transposed else file.shape
+        self.shape = (height, width, 3)
         flip = Affine(across, 0, width * (across < 0), 0, down, height * (down < 0))
         self.to_stored = Affine.permutation() @ flip if self._transposed else flip  # for points of the upright image
         self._bands = self._rendering.choose_bands(path, [tag.name for tag in file.colorinterp], file.descriptions)
@@ -120,8 +121,7 @@ class Raster:
         if self.stretch:
             return apply_stretch(band, self.stretch)
         if self._paletted:
-            palette = np.array([*self.file.colormap(self._bands[0]).values()], np.uint8)
-            return palette[:, channel].take(band, mode="clip")
+            return np.asarray(np.take([rgba[channel] for rgba in self.file.colormap(self._bands[0]).values()], band))
         if bits := self.file.tags(1, "IMAGE_STRUCTURE").get("NBITS"):
             band = np.linspace(0, 255, 2 ** int(bits)).round()[band]
         return 255 - band if "MINISWHITE" in self.file.tags(ns="IMAGE_STRUCTURE") else band

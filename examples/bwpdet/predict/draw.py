@@ -29,8 +29,9 @@ def draw_objects(scene: Pixels, objects: Objects, legend: Sequence[LegendEntry],
     for outline, label, score in zip(corners, labels.tolist(), objects.scores[shown].tolist(), strict=True):
         scale = min(max(math.sqrt(cv2.contourArea(outline)) / 100, 0.4), size / 30)  # about 25 pixels high at 1
         x, y = outline[outline[:, 1].argmin()].tolist()
-        place = (min(max(x, 0), image.shape[1] - round(75 * scale)), max(y - 2, round(25 * scale)))
-        cv2.putText(image, f"{score:.2f}", place, cv2.FONT_HERSHEY_SIMPLEX, scale, colours[label], 1, cv2.LINE_AA)
+        x, y = min(max(x, 0), image.shape[1] - round(62 * scale)), max(y - 4, round(25 * scale))
+        cv2.rectangle(image, (x, y + 2), (x + round(62 * scale), y - round(25 * scale)), (0, 0, 0), cv2.FILLED)
+        cv2.putText(image, f"{score:.2f}", (x, y), cv2.FONT_HERSHEY_SIMPLEX, scale, colours[label], 1, cv2.LINE_AA)
     top = PIL.Image.fromarray(image[: 2 * size * len(colours) + 1])
     for row, (label, colour) in enumerate(colours.items()):
         font = ImageFont.truetype(legend[label].font, size)
