@@ -156,7 +156,7 @@ def gradients(
 @_launches("{function} backward")
 def scale_gradient(formula: Formula, gradient: Tensor, upstream: Tensor) -> Tensor:
     """Multiplies each row of an early gradient by its upstream number, or all by one, in place. 0 times NaN is 0."""
-    backend, rows, shape = backend_of(gradient), gradient, gradient.shape[:-1]
+    backend, rows, shape = backend_of(gradient), gradient, tuple(gradient.shape)[:-1]
     if len(shape) > 3:
         shape = _three_sizes(shape)
         rows, upstream = gradient.view(*shape, gradient.shape[-1]), upstream.expand(gradient.shape[:-1]).reshape(shape)

@@ -91,7 +91,7 @@ def assume(comparison: bool) -> None:
 
 def assert_in_graph(truth: Tensor, message: str) -> None:
     """For a check of a tensor's numbers, on which a graph cannot branch."""
-    torch._assert_async(truth, message)  # type: ignore[call-arg]
+    torch._assert_async(truth, message)
 
 
 def constant_when_compiling[Function: Callable[..., Any]](function: Function) -> Function:

@@ -117,8 +117,8 @@ def task_aligned(
     order = _stable_order(alignment, descending=True)
     order = order[_stable_order(owner[order], descending=False)]
     owner, prediction, iou, alignment = (x.index_select(0, order) for x in (owner, prediction, iou, alignment))
-    candidates = _reduce("sum", torch.ones_like(owner), owner, objects.shape[0])
-    first_of_owner = (candidates.cumsum(0) - candidates)[owner]
+    counts = _reduce("sum", torch.ones_like(owner), owner, objects.shape[0])
+    first_of_owner = (counts.cumsum(0) - counts)[owner]
 
     picked = torch.arange(owner.shape[0], device=owner.device) - first_of_owner < top_k
     contested = _reduce("sum", picked.int(), prediction, boxes.shape[0])[prediction] > 1

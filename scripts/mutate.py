@@ -120,7 +120,8 @@ def plant(mutant: Mutant, tree: ast.Module, functions: list[FunctionType]) -> No
                 ast.copy_location(part, node)
             return new
 
-    module = compile(Replace().visit(tree), mutant.line[0], "exec")
+    Replace().visit(tree)
+    module = compile(tree, mutant.line[0], "exec")
     codes = {(code.co_qualname, code.co_firstlineno): code for code in code_objects(module)}
     for function in functions:
         function.__code__ = codes[function.__code__.co_qualname, function.__code__.co_firstlineno]
@@ -242,7 +243,7 @@ class Mutation:
         self.kills[mutant.line[0]][killer] += 1
         return False
 
-    def pytest_runtest_makereport(self, item: pytest.Item, call: pytest.CallInfo[None]) -> Any:
+    def pytest_runtest_makereport(self, item: pytest.Item, call: Any) -> Any:
         """Only the outcome. pytest's own report of a failure takes longer than most tests."""
         failed = call.excinfo is not None and not call.excinfo.errisinstance(pytest.skip.Exception)
         outcome: Any = "failed" if failed else "skipped" if call.excinfo else "passed"

@@ -72,7 +72,11 @@ def fields(record: type) -> list[tuple[str, str]]:
     """Those of a named tuple, with the string that follows each."""
     definition: Any = ast.parse(inspect.getsource(record)).body[0]
     pairs: Any = pairwise(definition.body)
-    return [(field.target.id, inline(text.value.value)) for field, text in pairs if isinstance(field, ast.AnnAssign)]
+    return [
+        (ast.unparse(field.target), inline(text.value.value))
+        for field, text in pairs
+        if isinstance(field, ast.AnnAssign)
+    ]
 
 
 def call(name: str, function: Any) -> str:

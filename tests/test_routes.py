@@ -19,7 +19,7 @@ from torch.testing import assert_close
 from torch.utils._python_dispatch import TorchDispatchMode
 
 import rotloss
-from rotloss import _backends, _formulas, _inputs, _reduction
+from rotloss import _backends, _formulas, _inputs, _native, _reduction
 from rotloss._cuda.devices import Devices
 from rotloss._ops.routes import Route, route_of_indices, route_of_values
 
@@ -200,14 +200,28 @@ def test_usual_tensors_skip_the_checks_unless_a_compiler_hides_their_sizes(monke
     assert not _inputs._need_no_conversion(given, given)
 
 
-def test_a_divisor_that_a_tracer_may_vary_stays_out_of_the_kernel(monkeypatch):
+def test_a_divisor_that_a_tracer_may_vary_stays_out_of_the_kernel():
     pred = boxes([9])
     traced = make_fx(lambda x: rotloss.giou_loss(x, x + 1), tracing_mode="symbolic")(pred)
     assert traced(pred[:0]) == 0
+
+
+def test_a_divisor_that_a_compiler_may_vary_stays_out_of_the_kernel(monkeypatch):
+    pred = boxes([9])
     for module in ("_reduction", "_ops.loss"):
         monkeypatch.setattr(f"rotloss.{module}.is_compiling", lambda: True)
     assert isinstance(_reduction.divisor(pred, (9,), "mean", None), torch.Tensor)
-    assert "aten.div" in make_fx(lambda x: rotloss.giou_loss(x, x, avg_factor=3))(pred).code
+    scales = []
+    monkeypatch.setattr(
+        "rotloss._ops.loss._operator", lambda *x: scales.append(x[-2]) or (torch.tensor(6.0), None, None)
+    )
+    with Watching():
+        assert rotloss.giou_loss(pred, pred, avg_factor=3) == 2
+    assert scales == [1]
+
+
+def test_a_sum_is_allocated_beside_its_boxes():
+    assert _native._new_number(boxes([9]).to("meta")).is_meta
 
 
 def test_the_workspace_that_a_gpu_gets(monkeypatch):

@@ -7,7 +7,6 @@ import torch
 from torch import Tensor
 
 from .devices import GPUS
-from .nvrtc import CannotLoad
 
 
 def _moved(value: Any, device: torch.device | str) -> Any:
@@ -16,7 +15,7 @@ def _moved(value: Any, device: torch.device | str) -> Any:
     return type(value)(_moved(x, device) for x in value) if type(value) in (tuple, list) else value
 
 
-def finish_on_the_cpu(function: Callable[..., Any], arguments: tuple[Any, ...], error: CannotLoad) -> Any:
+def finish_on_the_cpu(function: Callable[..., Any], arguments: tuple[Any, ...], error: Exception) -> Any:
     """Makes the call in which a kernel failed to load again, on the CPU. Later calls go to the twins."""
     first = next(x for x in arguments if isinstance(x, Tensor))
     GPUS.give_up(first.get_device(), str(error))
