@@ -51,9 +51,9 @@ def _task_aligned(a, b, scores):
 
 def _box_convert(a, b, scores):
     corners = rotloss.box_convert(rotloss.box_convert(a, "xywhr", "torchvision_xywhr"), "torchvision_xywhr", "corners")
-    skewed = corners * torch.tensor([[1.0], [1.002], [1.005], [0.999]])
+    dented = corners.lerp(a[:, None, :2], torch.tensor([[0.0], [0], [0.2], [0]]))  # with only one smallest rectangle
     upright = rotloss.box_convert(corners, "corners", "xyxy")
-    return rotloss.box_convert(skewed, "corners", "rotloss"), rotloss.box_convert(upright, "xyxy", "opencv")
+    return rotloss.box_convert(dented, "corners", "rotloss"), rotloss.box_convert(upright, "xyxy", "opencv")
 
 
 CALLS = {name: _loss(name) for name in [*NAMES, *(name for name, _ in CUBOIDS)]} | {

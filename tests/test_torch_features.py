@@ -37,7 +37,10 @@ def check_compiled(function, device, backend):
             assert_close(with_gradients(compiled, pred, target), with_gradients(function, pred, target))
 
 
-@every_call
+@pytest.mark.parametrize(
+    "call",
+    [pytest.param(call, id=name, marks=[pytest.mark.slow] * (name != "weighted")) for name, call in CALLS.items()],
+)
 def test_compile_with_dynamic_shapes(call, real_device):
     check_compiled(lambda a, b: call(rotloss, a, b), real_device, "aot_eager")
 
