@@ -1,4 +1,4 @@
-"""Prints the GPU tables of docs/benchmarks.md, in microseconds.
+"""Prints the times of the CUDA kernels, in microseconds.
 
 "call" is the median time of a call with a wait for the GPU after it. "kernels" is the GPU's own time for one call,
 summed by torch's profiler. That slows launches from its first use on, so all calls are timed and printed first.

@@ -99,6 +99,7 @@ def serve(folder: Path, runner: Runner, options: list[str]) -> None:
     os.environ.update(PYTHONPATH=str(folder), PYTHONSAFEPATH="1")  # for the cell that starts an interpreter
     sys.stdout = io.StringIO()  # pytest's report would break the table
     arguments = [str(ROOT / "benchmarks"), "--continue-on-collection-errors", "--benchmark-disable", *options]
+    arguments += ["-W", "ignore:Benchmark fixture was not used"]  # the runner's `measure` stands in for it
     pytest.main(arguments, plugins=[runner])
 
 
