@@ -106,10 +106,11 @@ def _converted(boxes: Tensor, in_fmt: str, out_fmt: str) -> Tensor:
         x, y = _point(x, y, w / 2, h / 2, angle)
 
     if out_fmt in _CORNERS:
-        cos, sin, w, h = angle.cos() / 2, angle.sin() / 2, w.abs(), h.abs()
+        cos, sin, w, h = angle.cos(), angle.sin(), w.abs(), h.abs()
         ux, uy, vx, vy = w * cos, w * sin, h * sin, h * cos
-        x1, y1, x2, y2 = ux - vx, uy + vy, ux + vx, uy - vy
-        corners = torch.stack([x - x1, y - y1, x + x2, y + y2, x + x1, y + y1, x - x2, y - y2])
+        x1, y1, x2, y2 = ux - vx, uy + vy, ux + vx, uy - vy  # the two diagonals
+        ends = (x1, y1, -0.5), (x2, y2, 0.5), (x1, y1, 0.5), (x2, y2, -0.5)
+        corners = torch.stack([v for dx, dy, k in ends for v in (x.add(dx, alpha=k), y.add(dy, alpha=k))])
         return corners.view(4, 2, *x.shape).movedim((0, 1), (-2, -1)).contiguous()  # quicker than stacking last
     if out_fmt == "torchvision_xywhr":
         x, y = _point(x, y, -w / 2, -h / 2, angle)

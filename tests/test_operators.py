@@ -7,6 +7,7 @@ import torch
 from cases import pairs, with_gradients
 from torch.autograd import forward_ad
 from torch.testing import assert_close
+from torch.utils.flop_counter import FlopCounterMode
 
 import rotloss
 from rotloss import _formulas
@@ -141,7 +142,7 @@ def test_zero_times_nan_is_zero_in_a_traced_backward():
     pred, target = pairs(3)
     pred[0] = math.nan
     value = with_early_gradient(pred.requires_grad_(), target, torch.tensor([1.0, 0, 1]))
-    with torch.utils.flop_counter.FlopCounterMode(display=False):
+    with FlopCounterMode(display=False):
         value.backward(torch.tensor([0, math.inf, 1]))
     assert (pred.grad[:2] == 0).all() and pred.grad[2].isfinite().all()
 
