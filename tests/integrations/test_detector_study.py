@@ -81,8 +81,8 @@ def test_intervals_are_paired():
 def test_the_ablation_is_paired_by_seed_and_waits_for_all_seeds():
     scores = {}
     for seed in paper.SEEDS:
-        for loss, value in zip(paper.LOSSES, (0.1 * seed, 0.11 * seed), strict=True):
-            name = paper.ablation("paper", loss, seed).name
+        for loss, value in zip(("none", "paper"), (0.1 * seed, 0.11 * seed), strict=True):
+            name = paper.ablation(loss, seed).name
             scores[name, "test"] = Row(name, "test", 1, {"nms1": dict.fromkeys(("AP50", "AP75", "AP"), value)}, {}, {})
     assert "| The paper's |" + 3 * " 20.0 → 22.0 (+2.0 ± 1.0) |" in "".join(paper.tables(scores).values())
     del scores[name, "test"]

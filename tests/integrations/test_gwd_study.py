@@ -1,5 +1,7 @@
 """The parts of the GWD study that need no MMRotate. test_mmrotate.py trains its config."""
 
+from pathlib import Path
+
 import cv2
 import numpy as np
 import pytest
@@ -13,6 +15,13 @@ import rotloss
 from benchmarks.gwd_study import data, results
 from benchmarks.gwd_study.score import score
 from benchmarks.gwd_study.table import gain, table
+
+
+def test_the_manual_shows_the_published_scores():
+    page = (Path(__file__).parents[2] / "docs/papers.md").read_text(encoding="utf-8")
+    published = results.read(results.PUBLISHED)
+    assert published.keys() == set(results.RUNS)
+    assert table(published) in page
 
 
 @pytest.fixture
