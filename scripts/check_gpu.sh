@@ -52,7 +52,7 @@ sanitize() {
 }
 
 train() {
-  if has anyascii cv2 filelock matplotlib rasterio shapely timm yaml; then
+  if has affine anyascii cv2 filelock matplotlib rasterio shapely simplejpeg timm yaml; then
     check BWP-Det 210 python examples/train.py --out "$work/run" --device cuda --epochs 4 &
   else
     echo "not run: BWP-Det, for lack of the examples extra"
