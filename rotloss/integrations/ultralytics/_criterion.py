@@ -12,30 +12,28 @@ from ultralytics.utils.tal import RotatedTaskAlignedAssigner
 import rotloss
 from rotloss import assign, sparse
 
-from ._hooks import require
+from ._hooks import rebind, require
 from ._recipe import Recipe
 
 require(v8OBBLoss.loss, "bbox_loss", "assigner")
 require(RotatedTaskAlignedAssigner, "iou_calculation", "widen_thin_boxes", "topk2")
+require(RotatedBboxLoss, "_iou_and_dist")
+
+# The stock method without its ProbIoU, for the sake of the other result: the targets of the DFL or L1 term.
+_without_probiou = rebind(RotatedBboxLoss._iou_and_dist, probiou=lambda *_, **__: None)
 
 
 class BoxLoss(RotatedBboxLoss):
-    """Replaces the ProbIoU term, and keeps the DFL or L1 term. Both see the positive anchors only."""
+    """Replaces the ProbIoU term, and keeps the DFL or L1 term."""
 
     def __init__(self, reg_max: int, recipe: Recipe) -> None:
         super().__init__(reg_max)
         self.recipe = recipe
 
-    def forward(self, *inputs: Tensor) -> tuple[Tensor, Tensor]:
-        sides, pred, points, target, scores, total_score, positive, image_size, strides = inputs
-        image, anchor = positive.nonzero(as_tuple=True)
-        sides, pred, target, scores = (x[image, anchor] for x in (sides, pred, target, scores))
-        box_loss = (self.recipe.box_losses(pred, target) * scores.sum(-1)).sum() / total_score
-        every_row = positive.new_ones(len(anchor))
-        _, side_loss = super().forward(
-            sides, pred, points[anchor], target, scores, total_score, every_row, image_size, strides[anchor]
-        )
-        return box_loss, side_loss
+    def _iou_and_dist(self, pred: Tensor, target: Tensor, anchors: Tensor) -> tuple[Tensor, Tensor]:
+        """For the positive anchors. Ultralytics takes 1 less the first result as the box loss."""
+        _, side_targets = _without_probiou(self, pred, target, anchors)
+        return 1 - self.recipe.box_losses(pred, target)[:, None], side_targets
 
 
 class SparseAssigner(RotatedTaskAlignedAssigner):
